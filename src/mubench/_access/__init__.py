@@ -1,0 +1,1 @@
+"""Read and write the user's object, on behalf of the public functions."""

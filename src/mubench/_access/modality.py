@@ -1,0 +1,191 @@
+"""The gateway: every function reads a modality's matrix, batches and embeddings through here."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from anndata.utils import make_index_unique
+from mudata import MuData
+
+from mubench._access.values import as_csr, classify, recover_counts
+from mubench._log import examples, logger
+from mubench.methods._assay import Assay
+
+PerModality = str | Mapping[str, str | None] | None
+"""One name for every modality, or a name by modality."""
+
+EMPTY_FLAG = "no_counts"
+"""The `obs` column that marks cells left out of an embedding because they have no counts."""
+
+_COUNT_LAYERS = ("counts", "raw_counts", "count", "raw")
+
+
+def get_modality(mdata: MuData, name: str) -> AnnData:
+    """A modality, or an error that lists those there are."""
+    if not isinstance(mdata, MuData):
+        raise TypeError(
+            f"Expected a MuData, got {type(mdata).__name__}. Make one with `MuData({{'rna': rna, 'atac': atac}})`."
+        )
+    if name not in mdata.mod:
+        raise ValueError(
+            f"There is no modality {name!r}; the MuData has {list(mdata.mod)}. "
+            "Name yours with the keywords `rna=` and `atac=`."
+        )
+    return mdata.mod[name]
+
+
+def get_modalities(mdata: MuData, *names: str) -> list[AnnData]:
+    """Several different modalities."""
+    if len(set(names)) < len(names):
+        raise ValueError(f"The modalities must differ, but they are {list(names)}.")
+    return [get_modality(mdata, name) for name in names]
+
+
+def read_assay(
+    mdata: MuData, name: str, *, layer: PerModality = None, batch_key: PerModality = None, use_rep: PerModality = None
+) -> Assay:
+    """Read and check one modality of a MuData."""
+    adata = get_modality(mdata, name)
+    layer_name = _choose(mdata, name, layer, "layer")
+    batch_name = _choose(mdata, name, batch_key, "batch_key")
+    rep_name = _choose(mdata, name, use_rep, "use_rep")
+    return replace(
+        read_matrix(adata, name, layer=layer_name),
+        batches=None if batch_name is None else batch_codes(obs_column(mdata, name, batch_name), name),
+        reduced=None if rep_name is None else read_coordinates(adata, name, rep_name),
+    )
+
+
+def read_matrix(adata: AnnData, name: str, *, layer: str | None = None) -> Assay:
+    """Read and check an AnnData's values, preferring raw counts wherever they are kept or can be recovered."""
+    if layer is not None and layer not in adata.layers:
+        raise ValueError(f"{name!r} has no layer {layer!r}; it has {list(adata.layers)}. Correct `layer=`.")
+    if 0 in adata.shape:
+        raise ValueError(f"{name!r} is empty: {adata.n_obs} cells x {adata.n_vars} features.")
+    features = feature_names(adata)
+    best: Assay | None = None
+    for place, matrix in [(f"layers[{layer!r}]", adata.layers[layer])] if layer else _candidates(adata):
+        values = as_csr(matrix, f"{place} of {name!r}", adata.obs_names)
+        scale = classify(values)
+        if best is None or scale == "counts" or (best.scale == "signed" and scale != "signed"):
+            best, source = Assay.of(name, values, features, scale), place
+        if scale == "counts":
+            break
+    if best is None:
+        raise ValueError(f"{name!r} has no `X`. Pass `layer=`, one of {list(adata.layers)}.")
+    if layer is None and source != "X":
+        logger.info("X of %r holds no counts, so its %s is used", name, source)
+    if best.scale in ("linear", "log") and (counts := recover_counts(best.values)) is not None:
+        logger.info("%s of %r is normalised; the counts behind it were recovered", source, name)
+        return Assay.of(name, counts, features)
+    return best
+
+
+def feature_names(adata: AnnData) -> pd.Index:
+    """The names by which stored results refer to features: `var_names`, made unique as anndata would."""
+    names = pd.Index(np.asarray(adata.var_names, dtype=object), dtype=object)
+    return names if names.is_unique else make_index_unique(names)
+
+
+def obs_column(mdata: MuData, name: str, key: str) -> pd.Series:
+    """A column for a modality's cells, from its own `obs` or else from the MuData's."""
+    adata = get_modality(mdata, name)
+    if key in adata.obs:
+        return adata.obs[key]
+    for column in (f"{name}:{key}", key):
+        if column in mdata.obs:
+            return mdata.obs[column].iloc[global_rows(mdata, name)].set_axis(adata.obs_names)
+    raise ValueError(
+        f"Neither `mdata[{name!r}].obs` nor `mdata.obs` has a column {key!r}. "
+        f"The columns of {name!r} are: {examples(adata.obs.columns, 20)}."
+    )
+
+
+def global_rows(mdata: MuData, name: str) -> np.ndarray:
+    """The row of `mdata.obs` that belongs to each cell of a modality."""
+    names = mdata.mod[name].obs_names
+    if mdata.obs_names.is_unique and names.is_unique:
+        rows = mdata.obs_names.get_indexer(names)
+    else:
+        positions = np.asarray(mdata.obsmap[name]).ravel().astype(np.int64)  # counted from 1; 0 is absent
+        rows = np.full(max(len(names), positions.max()), -1)
+        rows[positions[positions > 0] - 1] = np.flatnonzero(positions)
+    if len(rows) != len(names) or (rows < 0).any() or (mdata.obs_names[rows] != names).any():
+        raise ValueError(f"The cells of {name!r} have changed since the MuData was made. Call `mdata.update()`.")
+    return rows
+
+
+def batch_codes(column: pd.Series, name: str) -> np.ndarray:
+    """Number the batches from 0."""
+    if (missing := column.isna().to_numpy()).any():
+        raise ValueError(
+            f"{missing.sum()} cells of {name!r} have no value in the batch column {column.name!r} "
+            f"({examples(column.index[missing])}). Give each cell a batch."
+        )
+    return pd.factorize(column.astype(str), sort=True)[0]
+
+
+def read_coordinates(adata: AnnData, name: str, key: str) -> np.ndarray:
+    """A checked embedding from `obsm`, as float32."""
+    if key not in adata.obsm:
+        raise ValueError(
+            f"{name!r} has no `obsm[{key!r}]`; it has {list(adata.obsm)}. "
+            "Run `mb.tl.unpaired_embed` first, or name another embedding with `use_rep=`."
+        )
+    stored: Any = adata.obsm[key]
+    coordinates = np.asarray(stored.toarray() if hasattr(stored, "toarray") else stored, np.float32)
+    if coordinates.ndim != 2 or not coordinates.shape[1]:
+        raise ValueError(f"`obsm[{key!r}]` of {name!r} must be cells x dimensions, not of shape {coordinates.shape}.")
+    if (bad := ~np.isfinite(coordinates).all(axis=1)).any():
+        raise ValueError(
+            f"`obsm[{key!r}]` of {name!r} holds NaN or infinity for {bad.sum()} cells "
+            f"({examples(adata.obs_names[bad])}). Remove those cells, or embed again."
+        )
+    return coordinates
+
+
+def read_joint(mdata: MuData, names: tuple[str, str], key: str) -> tuple[np.ndarray, np.ndarray]:
+    """Two modalities' coordinates in one embedding, kept in each one's `obsm` or else in the MuData's."""
+    adatas = get_modalities(mdata, *names)
+    if key in mdata.obsm and not any(key in adata.obsm for adata in adatas):
+        everyone = read_coordinates(mdata, "the MuData", key)
+        return everyone[global_rows(mdata, names[0])], everyone[global_rows(mdata, names[1])]
+    first, second = (read_coordinates(adata, name, key) for adata, name in zip(adatas, names, strict=True))
+    if first.shape[1] != second.shape[1]:
+        raise ValueError(
+            f"`obsm[{key!r}]` has {first.shape[1]} columns in {names[0]!r} and {second.shape[1]} in {names[1]!r}, "
+            "so it is no joint embedding. Run `mb.tl.unpaired_embed`, or name another with `use_rep=`."
+        )
+    return first, second
+
+
+def placed_cells(adata: AnnData, coordinates: np.ndarray) -> np.ndarray:
+    """The positions of the cells that an embedding really placed: all but those without counts."""
+    flagged = adata.obs[EMPTY_FLAG].to_numpy(bool) if EMPTY_FLAG in adata.obs else False
+    return np.flatnonzero(~(flagged & ~coordinates.any(axis=1)))
+
+
+def _candidates(adata: AnnData) -> Any:
+    """Where counts may be, in the order of preference. Each is read only if the earlier ones hold none."""
+    if adata.X is not None:
+        yield "X", adata.X
+    for layer in _COUNT_LAYERS:
+        if layer in adata.layers:
+            yield f"layers[{layer!r}]", adata.layers[layer]
+    raw = adata.raw
+    if raw is not None and raw.var_names.is_unique and adata.var_names.isin(raw.var_names).all():
+        yield "raw.X", raw.X[:, raw.var_names.get_indexer(adata.var_names)]
+
+
+def _choose(mdata: MuData, name: str, option: PerModality, keyword: str) -> str | None:
+    if option is None or isinstance(option, str):
+        return option
+    if not isinstance(option, Mapping) or set(option) - set(mdata.mod):
+        raise ValueError(
+            f"`{keyword}=` takes one name, or a dict whose keys are among the modalities {list(mdata.mod)}; "
+            f"got {option!r}."
+        )
+    return option.get(name)

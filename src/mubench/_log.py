@@ -1,0 +1,39 @@
+"""How the package speaks to its user: one logger, warnings, progress bars and the wording of errors."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from tqdm import tqdm
+
+logger = logging.getLogger("mubench")
+
+_PACKAGE_FOLDER = str(Path(__file__).parent)
+
+
+def warn(message: str) -> None:
+    """Warn about a doubtful result, pointing at the user's line."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
+
+
+def progress(iterable: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
+    """A progress bar that appears only once the work has taken a few seconds."""
+    return tqdm(iterable, desc=description, delay=3, leave=False, mininterval=0.5, **options)
+
+
+def examples(values: Iterable[Any], limit: int = 3) -> str:
+    """A few offending values, for a message."""
+    shown = []
+    for value in values:
+        if len(shown) == limit:
+            return ", ".join([*shown, "..."])
+        shown.append(repr(str(value)[:80]))
+    return ", ".join(shown) or "none"

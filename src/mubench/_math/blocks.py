@@ -1,0 +1,55 @@
+"""Work in row blocks, on all cores."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Result = TypeVar("Result")
+
+_worker = threading.local()
+
+
+def n_threads() -> int:
+    """The cores that we may use; `OMP_NUM_THREADS` limits them, as it does NumPy's."""
+    requested = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(requested), 1) if requested.isdigit() else _usable_cores()
+
+
+def row_blocks(n_rows: int, row_size: int, block_size: int = 2**20) -> list[slice]:
+    """Cut rows of `row_size` entries into blocks of about `block_size` entries."""
+    step = max(block_size // max(row_size, 1), 1)
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def map_blocks(work: Callable[[slice], Result], blocks: Sequence[slice]) -> list[Result]:
+    """Do `work` on each block in threads, and return the results in order.
+
+    This pays where `work` releases the interpreter lock, as NumPy and `nogil` kernels do. Unlike numba's own
+    parallel loops, it is safe inside other threads and after a fork.
+    """
+    workers = min(n_threads(), len(blocks))
+    if workers <= 1 or getattr(_worker, "busy", False):
+        return [work(block) for block in blocks]
+    with _thread_pools().limit(limits=1), ThreadPoolExecutor(workers, initializer=_mark_busy) as pool:
+        return list(pool.map(work, blocks))
+
+
+def _mark_busy() -> None:
+    _worker.busy = True
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _usable_cores() -> int:
+    from joblib import cpu_count
+
+    return cpu_count()

@@ -1,0 +1,157 @@
+"""Products, scalings and moments of sparse matrices. All take CSR arrays of float32, and none changes its input."""
+
+import numba
+import numpy as np
+from scipy.sparse import csr_array
+
+from mubench._math.blocks import map_blocks
+
+_ENTRIES_PER_BLOCK = 400_000
+_MOST_BLOCKS = 4  # each block of a transposed product holds a result of its own
+
+
+def matmul(matrix: csr_array, dense: np.ndarray) -> np.ndarray:
+    """`matrix @ dense` for a two-dimensional `dense`, in float32."""
+    dense = _checked(dense, matrix.shape[1])
+    out = np.zeros((matrix.shape[0], dense.shape[1]), np.float32)
+    map_blocks(
+        lambda rows: _gather(matrix.indptr, matrix.indices, matrix.data, dense, out, rows.start, rows.stop),
+        _blocks(matrix),
+    )
+    return out
+
+
+def rmatmul(matrix: csr_array, dense: np.ndarray) -> np.ndarray:
+    """`matrix.T @ dense` for a two-dimensional `dense`, in float32."""
+    dense = _checked(dense, matrix.shape[0])
+
+    def partial(rows: slice) -> np.ndarray:
+        out = np.zeros((matrix.shape[1], dense.shape[1]), np.float32)
+        _scatter(matrix.indptr, matrix.indices, matrix.data, dense, out, rows.start, rows.stop)
+        return out
+
+    total, *others = map_blocks(partial, _blocks(matrix))
+    for other in others:
+        total += other
+    return total
+
+
+def with_data(matrix: csr_array, data: np.ndarray) -> csr_array:
+    """The same entries with other values. The index arrays are shared, so do not restructure the result in place."""
+    return csr_array((data.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def scale(matrix: csr_array, *, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> csr_array:
+    """Multiply each row and each column by its factor."""
+    row_factors, column_factors = (
+        np.ones(size, np.float32) if factors is None else np.asarray(factors, np.float32).reshape(size)
+        for factors, size in zip((rows, columns), matrix.shape, strict=True)
+    )
+    return with_data(matrix, _scaled(matrix.indptr, matrix.indices, matrix.data, row_factors, column_factors))
+
+
+def row_sums(matrix: csr_array, power: int = 1) -> np.ndarray:
+    """Each row's sum of values (`power=1`) or of squares (`power=2`), in float64."""
+    return _row_sums(matrix.indptr, matrix.data, power == 2)
+
+
+def column_counts(matrix: csr_array) -> np.ndarray:
+    """The number of stored entries in each column."""
+    return _column_sums(matrix.indptr, matrix.indices, matrix.data, np.ones(matrix.shape[0]), matrix.shape[1])[:, 0]
+
+
+def column_moments(matrix: csr_array, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation (over n), under optional row weights, in float64."""
+    weights = np.ones(matrix.shape[0]) if weights is None else np.asarray(weights, np.float64)
+    sums = _column_sums(matrix.indptr, matrix.indices, matrix.data, weights / weights.sum(), matrix.shape[1])
+    mean, square = sums[:, 1], sums[:, 2]
+    variance = square - mean**2
+    return mean, np.sqrt(np.where(variance > 1e-10 * square, variance, 0))  # a constant column gets exactly 0
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """`1 / values`, and 0 where a value is 0, so that empty cells and features stay empty."""
+    return np.divide(1.0, values, out=np.zeros(np.shape(values)), where=values != 0)
+
+
+def _checked(dense: np.ndarray, n_rows: int) -> np.ndarray:
+    if dense.ndim != 2 or len(dense) != n_rows:  # the kernels check no bounds
+        raise ValueError(f"Expected a matrix of {n_rows} rows, got shape {dense.shape}.")
+    return np.ascontiguousarray(dense, np.float32)
+
+
+def _blocks(matrix: csr_array) -> list[slice]:
+    # Independent of the number of threads, so that sums round alike on every machine.
+    n_blocks = _MOST_BLOCKS if matrix.nnz > 20 * _ENTRIES_PER_BLOCK else 2 if matrix.nnz > _ENTRIES_PER_BLOCK else 1
+    cuts = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, n_blocks + 1)[1:-1].astype(matrix.indptr.dtype))
+    edges = [0, *cuts.tolist(), matrix.shape[0]]
+    return [slice(start, stop) for start, stop in zip(edges[:-1], edges[1:], strict=True)]
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _gather(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, dense: np.ndarray, out: np.ndarray, start: int, stop: int
+) -> None:
+    for row in range(start, stop):
+        target = out[row]
+        entry, end = indptr[row], indptr[row + 1]
+        while entry + 4 <= end:  # four rows at a time keep several cache misses in flight
+            a, b = dense[indices[entry]], dense[indices[entry + 1]]
+            c, d = dense[indices[entry + 2]], dense[indices[entry + 3]]
+            wa, wb, wc, wd = data[entry], data[entry + 1], data[entry + 2], data[entry + 3]
+            for k in range(dense.shape[1]):
+                target[k] += wa * a[k] + wb * b[k] + wc * c[k] + wd * d[k]
+            entry += 4
+        for rest in range(entry, end):
+            a, wa = dense[indices[rest]], data[rest]
+            for k in range(dense.shape[1]):
+                target[k] += wa * a[k]
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _scatter(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, dense: np.ndarray, out: np.ndarray, start: int, stop: int
+) -> None:
+    for row in range(start, stop):
+        source = dense[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            target, weight = out[indices[entry]], data[entry]
+            for k in range(dense.shape[1]):
+                target[k] += weight * source[k]
+
+
+@numba.njit(cache=True, nogil=True)
+def _scaled(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    out = np.empty(len(data), np.float32)
+    for row in range(len(rows)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            out[entry] = data[entry] * rows[row] * columns[indices[entry]]
+    return out
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _row_sums(indptr: np.ndarray, data: np.ndarray, squared: bool) -> np.ndarray:
+    out = np.zeros(len(indptr) - 1)
+    for row in range(len(out)):
+        total = 0.0
+        for value in data[indptr[row] : indptr[row + 1]]:
+            total += np.float64(value) * value if squared else value
+        out[row] = total
+    return out
+
+
+@numba.njit(cache=True, nogil=True)
+def _column_sums(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray, n_columns: int
+) -> np.ndarray:
+    out = np.zeros((n_columns, 3))
+    for row in range(len(weights)):
+        weight = weights[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            column, value = indices[entry], np.float64(data[entry])
+            out[column, 0] += weight
+            out[column, 1] += weight * value
+            out[column, 2] += weight * value * value
+    return out

@@ -1,0 +1,9 @@
+from ._activity import activity as activity
+from ._benchmark import benchmark as benchmark
+from ._benchmark import evaluation as evaluation
+from ._benchmark import ranking as ranking
+from ._benchmark import recommendation as recommendation
+from ._feature_graph import feature_graph as feature_graph
+from ._imputed import imputed as imputed
+from ._joint_adata import joint_adata as joint_adata
+from ._peak_links import peak_links as peak_links

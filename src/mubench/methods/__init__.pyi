@@ -1,0 +1,14 @@
+from . import activity as activity
+from . import graph as graph
+from . import transfer as transfer
+from . import unpaired as unpaired
+from ._assay import Assay as Assay
+from ._embedding import Embedding as Embedding
+from ._embedding import UnpairedData as UnpairedData
+from ._linking import Activity as Activity
+from ._linking import Graph as Graph
+from ._linking import LinkingData as LinkingData
+from ._registry import available as available
+from ._registry import register as register
+from ._transferring import Transfer as Transfer
+from ._transferring import TransferData as TransferData

@@ -1,0 +1,14 @@
+from .bindsc import BindSC as BindSC
+from .cca import CCA as CCA
+from .coupled_nmf import CoupledNMF as CoupledNMF
+from .glue import GLUE as GLUE
+from .harmony import Harmony as Harmony
+from .inmf import INMF as INMF
+from .linked_ot import LinkedOT as LinkedOT
+from .mmd_ma import MMDMA as MMDMA
+from .multimap import MultiMAP as MultiMAP
+from .scdart import ScDART as ScDART
+from .scjoint import ScJoint as ScJoint
+from .simba import SIMBA as SIMBA
+from .unioncom import UnionCom as UnionCom
+from .uniport import UniPort as UniPort

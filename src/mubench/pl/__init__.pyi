@@ -1,0 +1,12 @@
+from ._benchmark_curves import benchmark_radar as benchmark_radar
+from ._benchmark_curves import benchmark_scenarios as benchmark_scenarios
+from ._benchmark_curves import benchmark_tradeoff as benchmark_tradeoff
+from ._benchmark_tables import benchmark_bubbles as benchmark_bubbles
+from ._benchmark_tables import benchmark_heatmap as benchmark_heatmap
+from ._confusion import confusion as confusion
+from ._diagnosis import diagnosis as diagnosis
+from ._embedding_grid import embedding_grid as embedding_grid
+from ._joint_embedding import joint_embedding as joint_embedding
+from ._locus import locus as locus
+from ._lorenz import lorenz as lorenz
+from ._training_history import training_history as training_history

@@ -1,0 +1,15 @@
+from ._benchmark import benchmark as benchmark
+from ._diagnose import diagnose as diagnose
+from ._evaluate import evaluate as evaluate
+from ._feature_graph import feature_graph as feature_graph
+from ._gene_activity import gene_activity as gene_activity
+from ._impute import impute as impute
+from ._integration_consistency import integration_consistency as integration_consistency
+from ._joint_leiden import joint_leiden as joint_leiden
+from ._joint_umap import joint_umap as joint_umap
+from ._link_peaks import link_peaks as link_peaks
+from ._map_query import map_query as map_query
+from ._regulatory_inference import regulatory_inference as regulatory_inference
+from ._transfer import ot_transfer as ot_transfer
+from ._transfer import transfer as transfer
+from ._unpaired_embed import unpaired_embed as unpaired_embed

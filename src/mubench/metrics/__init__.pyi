@@ -1,0 +1,2 @@
+from ._checks import UndefinedMetricError as UndefinedMetricError
+from ._pairs import foscttm as foscttm

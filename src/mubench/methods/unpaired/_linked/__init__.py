@@ -1,0 +1,1 @@
+"""The steps of `linked_ot`, one a file."""

@@ -1,0 +1,1 @@
+"""JAX layers, count likelihoods, sparse batches and the one training loop."""

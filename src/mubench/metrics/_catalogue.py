@@ -1,0 +1,116 @@
+"""What the benchmark's tables, rankings and plots know about each score."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+NEEDS = {
+    "pairs": "the true pairs",
+    "labels": "cell types",
+    "target_labels": "the true types of the ATAC cells",
+    "absent_types": "a type that the reference lacks",
+    "matrices": "the modalities' matrices",
+    "root": "a root cell (`root=`)",
+    "branches": "the true branches (`branch_key=`)",
+    "lineage": "the expected lineage (`lineage=`)",
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    """An aspect of quality: the step that it judges, and whether it counts towards the overall score."""
+
+    title: str
+    step: str
+    overall: bool = True
+
+
+GROUPS = {
+    "pairing": Group("Pairing", "embedding"),
+    "mixing": Group("Mixing", "embedding"),
+    "conservation": Group("Conservation", "embedding"),
+    "trajectory": Group("Trajectory", "embedding"),
+    "labels": Group("Label transfer", "transfer"),
+    "novelty": Group("Unknown types", "transfer", overall=False),
+    "activity": Group("Gene activity", "linking", overall=False),
+}
+
+
+@dataclass(frozen=True)
+class MetricInfo:
+    """A score as it appears in a table.
+
+    Attributes
+    ----------
+    name, title
+        Its name in the `metric` column, and in figures.
+    group
+        A key of `GROUPS`.
+    needs
+        Keys of `NEEDS`.
+    higher_is_better
+        Its direction. A score for which lower is better lies within 0 to 1.
+    scheme
+        The published aggregation that uses it: `"ranks"`, `"means"` or none.
+    """
+
+    name: str
+    title: str
+    group: str
+    needs: tuple[str, ...] = ()
+    higher_is_better: bool = True
+    scheme: str = ""
+
+
+_PAIRS, _LABELS, _TARGET = ("pairs",), ("labels",), ("target_labels",)
+
+CATALOGUE = {
+    info.name: info
+    for info in [
+        MetricInfo("foscttm", "FOSCTTM", "pairing", _PAIRS, higher_is_better=False),
+        MetricInfo("mnn_share", "Mutual neighbours", "pairing", _PAIRS, scheme="ranks"),
+        MetricInfo("contrastive_similarity", "Contrastive similarity", "pairing", _PAIRS, scheme="ranks"),
+        MetricInfo("neighborhood_overlap", "Neighbourhood overlap", "mixing", _PAIRS, scheme="means"),
+        MetricInfo("graph_connectivity", "Graph connectivity", "mixing", _TARGET, scheme="means"),
+        MetricInfo("alignment_score", "Alignment score", "mixing", scheme="means"),
+        MetricInfo("modality_silhouette", "Modality silhouette", "mixing", _TARGET, scheme="means"),
+        MetricInfo("gini_rna", "Gini, RNA", "mixing", higher_is_better=False),
+        MetricInfo("gini_atac", "Gini, ATAC", "mixing", higher_is_better=False),
+        MetricInfo("silhouette_rna", "Silhouette, RNA", "conservation", _LABELS, scheme="ranks"),
+        MetricInfo("silhouette_atac", "Silhouette, ATAC", "conservation", _TARGET, scheme="ranks"),
+        MetricInfo("pooled_silhouette", "Silhouette, pooled", "conservation", _LABELS, scheme="means"),
+        MetricInfo("mean_average_precision", "Average precision", "conservation", _LABELS, scheme="means"),
+        MetricInfo("cluster_nmi", "Cluster NMI", "conservation", _LABELS, scheme="means"),
+        MetricInfo("neighbor_conservation", "Neighbour conservation", "conservation", ("matrices",)),
+        MetricInfo("pseudotime_spearman", "Pseudotime, Spearman", "trajectory", ("pairs", "root")),
+        MetricInfo("pseudotime_pearson", "Pseudotime, Pearson", "trajectory", ("pairs", "root")),
+        MetricInfo("branch_f1", "Branch F1", "trajectory", ("root", "branches")),
+        MetricInfo("lineage_recovery", "Lineage recovery", "trajectory", ("labels", "lineage")),
+        MetricInfo("accuracy", "Accuracy", "labels", _TARGET),
+        MetricInfo("balanced_accuracy", "Balanced accuracy", "labels", _TARGET),
+        MetricInfo("nmi", "NMI", "labels", _TARGET, scheme="ranks"),
+        MetricInfo("label_consistency", "Label consistency", "labels", _TARGET, scheme="ranks"),
+        MetricInfo("ari", "ARI", "labels", _TARGET),
+        MetricInfo("unknown_recall", "Absent types flagged", "novelty", ("absent_types",)),
+        MetricInfo("false_unknown", "Known types flagged", "novelty", ("absent_types",), higher_is_better=False),
+        MetricInfo("activity_correlation", "Correlation", "activity", _PAIRS),
+        MetricInfo("neighborhood_consistency", "Neighbourhood consistency", "activity", _PAIRS),
+        MetricInfo("activity_silhouette", "Silhouette, activity", "activity", _TARGET),
+    ]
+}
+
+
+def available() -> pd.DataFrame:
+    """List the scores that :func:`mubench.tl.benchmark` and :func:`mubench.tl.evaluate` report.
+
+    Returns
+    -------
+    A row per score: `name`, `title`, `group`, `needs`, `higher_is_better`, and the published `scheme` that uses it.
+
+    Examples
+    --------
+    >>> import mubench as mb
+    >>> mb.metrics.available().set_index("name").loc["foscttm", "needs"]
+    ('pairs',)
+    """
+    return pd.DataFrame([vars(info) for info in CATALOGUE.values()])

@@ -1,0 +1,143 @@
+"""How well the modalities mix. A random embedding mixes perfectly, so read these beside the conservation metrics."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse.csgraph import connected_components
+
+from mubench._math.graph import neighbor_matrix
+from mubench._math.neighbors import Metric, Neighbors, nearest
+from mubench.metrics._checks import UndefinedMetricError, as_codes, as_points, as_sides, share_of
+from mubench.metrics._distances import first_neighbors, neighbor_blocks
+
+_SUBSAMPLES = 4
+
+
+def graph_connectivity(x: ArrayLike, labels: ArrayLike, *, k: int = 15, neighbors: Neighbors | None = None) -> float:
+    """The share of a type's cells in its largest connected part of the symmetric neighbour graph, averaged over types.
+
+    Parameters
+    ----------
+    x, labels
+        The pooled cells, and their types.
+    k
+        The neighbourhood's size, in which the cell itself takes one place.
+    neighbors
+        The result of :func:`neighbors` for `x`.
+
+    Examples
+    --------
+    >>> import mubench as mb
+    >>> mb.metrics.graph_connectivity([0, 1, 8, 9], ["T"] * 4, k=2)
+    0.5
+    """
+    points = as_points(x)
+    codes = as_codes(labels, len(points))
+    if (codes < 0).all():
+        raise UndefinedMetricError("No cell has a label.")
+    indices = first_neighbors(points, k - 1, neighbors).indices
+    within = np.where(codes[indices] == codes[:, None], indices, np.arange(len(points), dtype=np.int32)[:, None])
+    parts = connected_components(neighbor_matrix(within, np.ones_like(within), len(points)), directed=False)[1]
+    largest, labelled = np.zeros(codes.max() + 1, np.int64), codes >= 0
+    np.maximum.at(largest, codes[labelled], np.bincount(parts)[parts[labelled]])
+    return float(np.mean(largest / np.bincount(codes[labelled])))
+
+
+def alignment_score(
+    x: ArrayLike, modalities: ArrayLike, *, neighbors: Neighbors | None = None, rng: int | np.random.Generator = 0
+) -> float:
+    """Seurat's alignment score: 1 if a cell's nearest 1% hold its modality by chance alone, 0 if they hold no other.
+
+    Parameters
+    ----------
+    x, modalities
+        The pooled cells, and the modality of each.
+    neighbors
+        The result of :func:`neighbors` for `x`. It serves if the modalities are equally large.
+    rng
+        A seed or generator. Unequal modalities are subsampled to the smallest, four times.
+
+    Examples
+    --------
+    >>> import mubench as mb
+    >>> mb.metrics.alignment_score([0, 1, 8, 9], ["rna", "rna", "atac", "atac"])
+    0.0
+    """
+    points, generator = as_points(x), np.random.default_rng(rng)
+    sides = as_codes(modalities, len(points), "modalities")
+    members = [np.flatnonzero(sides == side) for side in range(sides.max() + 1)]
+    if len(members) < 2:
+        raise UndefinedMetricError("Mixing needs at least two modalities.")
+    smallest = min(map(len, members))
+    if smallest * len(members) == len(points):
+        return _alignment(points, sides, neighbors)
+    samples = (
+        np.concatenate([generator.choice(cells, smallest, replace=False) for cells in members])
+        for _ in range(_SUBSAMPLES)
+    )
+    return float(np.mean([_alignment(points[sample], sides[sample], None) for sample in samples]))
+
+
+def neighbor_use(x: ArrayLike, y: ArrayLike, *, metric: Metric = "euclidean") -> np.ndarray:
+    """How often each cell of `x` is the nearest neighbour of a cell of `y`.
+
+    Parameters
+    ----------
+    x, y
+        The two modalities' coordinates.
+    metric
+        `"euclidean"` or `"cosine"`.
+
+    Examples
+    --------
+    >>> import mubench as mb
+    >>> mb.metrics.neighbor_use([0, 10], [1, 2, 9]).tolist()
+    [2, 1]
+    """
+    used, users = as_sides(x, y, paired=False)
+    return np.bincount(nearest(users, used, k=1, metric=metric).indices[:, 0], minlength=len(used))
+
+
+def lorenz_curve(counts: ArrayLike) -> np.ndarray:
+    """The share of the total that the 0, 1, ..., n smallest counts hold.
+
+    Parameters
+    ----------
+    counts
+        Non-negative numbers, such as those of :func:`neighbor_use`.
+
+    Examples
+    --------
+    >>> import mubench as mb
+    >>> mb.metrics.lorenz_curve([3, 1]).tolist()
+    [0.0, 0.25, 1.0]
+    """
+    ascending = np.sort(as_points(counts, "counts").ravel())
+    if ascending[0] < 0 or not ascending.any():
+        raise ValueError("`counts` must be non-negative, and not all 0.")
+    return np.append(0, np.cumsum(ascending)) / ascending.sum()
+
+
+def gini(counts: ArrayLike) -> float:
+    """The Gini coefficient: 0 if all counts are equal, near 1 if one holds everything.
+
+    For :func:`neighbor_use`, lower is better, and random choices among equally many cells give about 0.52.
+
+    Parameters
+    ----------
+    counts
+        Non-negative numbers.
+
+    Examples
+    --------
+    >>> import mubench as mb
+    >>> mb.metrics.gini([0, 0, 0, 4])
+    0.75
+    """
+    curve = lorenz_curve(counts)
+    return float(1 - 2 * np.trapezoid(curve) / (len(curve) - 1))
+
+
+def _alignment(points: np.ndarray, sides: np.ndarray, shared: Neighbors | None) -> float:
+    k, chance = share_of(len(points), 0.01), 1 / (sides.max() + 1)
+    same = sum((sides[found] == sides[rows, None]).sum() for rows, found in neighbor_blocks(points, k, shared))
+    return float(min(1, 1 - (same / (k * len(points)) - chance) / (1 - chance)))

@@ -1,12 +1,16 @@
-"""What the linking step takes and gives."""
+"""What the linking step takes and gives, and how any of its methods is run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
+from mubench._genome.intervals import Intervals, overlaps
+from mubench._log import examples
 from mubench.methods._assay import Assay
+from mubench.methods._registry import Method
 
 
 @dataclass(frozen=True)
@@ -20,10 +24,10 @@ class LinkingData:
     peaks
         `chrom`, `start` and `end` of each column of `atac`.
     genes
-        The whole annotation: `chrom`, `start`, `end`, `strand`, `biotype` and `in_rna`. Its index holds unique
-        names, which are the RNA modality's own for the genes that it has.
+        The whole annotation: `symbol`, `gene_id`, `chrom`, `start`, `end`, `strand`, `biotype` and `in_rna`. Its
+        index holds unique names, which are the RNA modality's own for the genes that it has.
     exons
-        The exons, if the annotation has them.
+        If the annotation has them: `gene` (a position in `genes`), `transcript` (a number), `start` and `end`.
     fragments
         The cells' fragments, if there are files.
     """
@@ -33,6 +37,25 @@ class LinkingData:
     genes: pd.DataFrame
     exons: pd.DataFrame | None = None
     fragments: Any = None
+
+    def take_cells(self, positions: np.ndarray) -> "LinkingData":
+        """Keep these cells, in this order."""
+        fragments = None if self.fragments is None else self.fragments.take_cells(positions)
+        return replace(self, atac=self.atac.take_cells(positions), fragments=fragments)
+
+    def rna_genes(self) -> pd.DataFrame:
+        """The genes that the RNA modality has."""
+        return self.genes[self.genes["in_rna"].to_numpy()]
+
+    def peak_signal(self) -> csr_array:
+        """The peak matrix, on a scale on which values can be added."""
+        self.atac.require("counts", "linear")
+        return self.atac.values
+
+    def count_in(self, regions: Intervals, columns: np.ndarray, n_columns: int) -> csr_array:
+        """Each cell's fragments in each region, or else its counts in overlapping peaks, summed by `columns`."""
+        peak, region = overlaps(Intervals.of(self.peaks), regions)
+        return self.peak_signal() @ weight_matrix(1, peak, columns[region], (len(self.peaks), n_columns))
 
 
 @dataclass(frozen=True)
@@ -49,3 +72,49 @@ class Graph:
 
     weights: csr_array
     genes: pd.Index
+
+    @classmethod
+    def of(cls, weights: Any, peak: np.ndarray, gene: np.ndarray, data: LinkingData, genes: pd.DataFrame) -> "Graph":
+        """A graph from edges between positions in `data.peaks` and in `genes`."""
+        return cls(weight_matrix(weights, peak, gene, (len(data.peaks), len(genes))), genes.index)
+
+
+def weight_matrix(weights: Any, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
+    """A float32 matrix from its entries; those in one place are added."""
+    values = np.broadcast_to(np.asarray(weights, np.float32), rows.shape).copy()
+    matrix = csr_array((values, (rows.astype(np.int32), columns.astype(np.int32))), shape=shape)
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def check_distances(settings: Any, *, positive: tuple[str, ...] = (), non_negative: tuple[str, ...] = ()) -> None:
+    """Refuse settings that are no distances along a chromosome."""
+    for name in (*positive, *non_negative):
+        value = getattr(settings, name)
+        if not (name in positive) <= value <= 1e9:
+            raise ValueError(f"`{name}` is a number of bases from {int(name in positive)} to 10^9, not {value!r}.")
+
+
+def run_linking(method: Method, data: LinkingData, rng: np.random.Generator) -> Activity | Graph:
+    """Run an activity or graph method, and check what it gives."""
+    name, is_activity = method.info.name, method.info.step == "activity"
+    kind, n_rows = (Activity, data.atac.n_cells) if is_activity else (Graph, len(data.peaks))
+    method.check_size(data.atac.n_cells)
+    result: Any = method(data, rng)
+    if not isinstance(result, kind):
+        raise TypeError(f"{name!r} returned {type(result).__name__}, not a `mb.methods.{kind.__name__}`.")
+    matrix, genes = vars(result).values()
+    matrix = csr_array(matrix if issparse(matrix) else np.asarray(matrix)).astype(np.float32, copy=False)
+    genes = pd.Index(genes, dtype=object)
+    if matrix.shape != (n_rows, len(genes)) or not genes.is_unique:
+        raise ValueError(f"{name!r} returned shape {matrix.shape}, not {n_rows} rows by its {len(genes)} unique genes.")
+    if not (matrix.data.min(initial=0) >= 0 and np.isfinite(matrix.data.max(initial=0))):
+        raise ValueError(f"{name!r} returned negative, NaN or infinite values.")
+    if not matrix.data.any():
+        raise ValueError(
+            f"{name!r} links no gene to any ATAC signal (peaks: {examples(data.peaks.index)}; genes: "
+            f"{examples(genes)}). Check that the annotation and the peaks belong to one genome."
+        )
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return kind(matrix, genes)

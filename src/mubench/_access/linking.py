@@ -1,0 +1,58 @@
+"""Gather what a linking method needs from a MuData, and find linkings that are already stored."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+from mudata import MuData
+from scipy.sparse import csr_array
+
+from mubench._access.activity import ACTIVITY, read_activity
+from mubench._access.genes import read_genes, read_peaks
+from mubench._access.graph import GRAPH, read_edges
+from mubench._access.modality import get_modalities, get_modality
+from mubench._genome.build import check_start_sites
+from mubench._genome.chromosomes import reconcile
+from mubench._genome.samples import check_enough_peaks, check_no_blocks
+from mubench.methods._assay import Assay
+from mubench.methods._linking import Activity, Graph, LinkingData, run_linking
+from mubench.methods._registry import Method
+
+
+def read_linking_data(mdata: MuData, rna: str, atac: Assay) -> LinkingData:
+    """Peaks and genes on common chromosomes, checked for a wrong genome and for concatenated samples."""
+    adata = get_modalities(mdata, rna, atac.name)[1]
+    annotation, aliases, check_build = read_genes(mdata, rna)
+    genes, peaks, chromosomes = reconcile(annotation.genes, read_peaks(adata, atac.features), aliases)
+    check_enough_peaks(atac.n_cells, peaks.index)
+    check_no_blocks(atac.values, peaks)
+    if check_build:
+        check_start_sites(genes, peaks)
+    return LinkingData(atac, peaks, genes, annotation.exons)
+
+
+def compute_linking(mdata: MuData, method: Method, rna: str, atac: Assay, rng: np.random.Generator) -> Activity | Graph:
+    """Run a linking method on the peak matrix, without storing anything."""
+    return run_linking(method, read_linking_data(mdata, rna, atac), rng)
+
+
+def stored_linking(mdata: MuData, step: str, rna: str, atac: Assay) -> Activity | Assay | Graph | None:
+    """The stored result of the step `"activity"` or `"graph"`, if there is one for this modality."""
+    adata = get_modality(mdata, atac.name)
+    linking: Assay | Graph
+    if step == "activity" and ACTIVITY in adata.obsm:
+        linking = read_activity(mdata, atac.name)
+    elif step == "graph" and GRAPH in mdata.uns and len(edges := read_edges(mdata, rna, atac.name)):
+        peaks = atac.features.get_indexer(edges["peak"])
+        columns, genes = pd.factorize(edges["gene"].to_numpy(object))
+        kept = peaks >= 0
+        entries = edges["weight"].to_numpy(np.float32)[kept], (peaks[kept], columns[kept])
+        linking = Graph(csr_array(entries, shape=(len(atac.features), len(genes))), pd.Index(genes, dtype=object))
+    else:
+        return None
+    located = None
+    with suppress(ValueError):  # with a stored linking, peaks need no coordinates
+        located = read_peaks(adata, atac.features)
+    if located is not None:
+        check_no_blocks(atac.values, located)
+    return linking

@@ -1,0 +1,54 @@
+"""Notice an annotation of another species or genome build."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import pdtr
+
+from mubench._genome.genes import protein_coding
+from mubench._genome.intervals import Intervals, merged, on_minus_strand, start_sites
+from mubench._log import examples, logger
+
+_FEWEST_NAMES = 50
+_LEAST_MATCHED_SHARE = 0.05  # human and mouse symbols agree for under 1% of genes
+
+_NEAR = 200
+_SHIFTS = np.array([-20_000, -15_000, -10_000, -6_000, 6_000, 10_000, 15_000, 20_000])
+_LEAST_ENRICHMENT = 2
+_LEVEL = 1e-4
+
+
+def check_matched(rows: np.ndarray, names: pd.Index, genes: pd.DataFrame, strict: bool) -> None:
+    """Refuse an annotation that has none of the RNA's genes or, if `strict`, hardly any."""
+    n_matched, n_possible = int((rows >= 0).sum()), min(len(names), len(genes))
+    if not n_matched or (strict and n_possible >= _FEWEST_NAMES and n_matched < _LEAST_MATCHED_SHARE * n_possible):
+        coding = genes.iloc[np.argsort(~protein_coding(genes), kind="stable")[:4]]
+        raise ValueError(
+            f"Only {n_matched} of the RNA's {len(names)} genes ({examples(names[rows < 0])}) are in the annotation "
+            f"({examples(coding['symbol'].where(coding['symbol'] != '', coding['gene_id']))}). Is it of another "
+            "species? Use the annotation that the reads were counted with, or put gene ids in `var['gene_ids']`."
+            + (" If so few are right, pass `check_build=False`." if n_matched else "")
+        )
+
+
+def start_site_enrichment(genes: pd.DataFrame, peaks: pd.DataFrame) -> tuple[int, float, int]:
+    """How many peaks lie at a start site; how many do when the sites are moved a little; and how many could."""
+    coding = protein_coding(genes)
+    sites = np.sort(start_sites(Intervals.of(genes), on_minus_strand(genes))[coding if coding.any() else slice(None)])
+    near = merged(Intervals.of(peaks).widened(_NEAR))[0]
+    padded = np.append(sites, np.iinfo(np.int64).max)
+    hits = [(padded[np.searchsorted(sites, near.start + shift)] < near.end + shift).sum() for shift in (0, *_SHIFTS)]
+    return int(hits[0]), float(np.mean(hits[1:])), min(len(near.start), len(sites))
+
+
+def check_start_sites(genes: pd.DataFrame, peaks: pd.DataFrame) -> None:
+    """Refuse peaks that clearly do not pile up at the annotation's start sites."""
+    observed, expected, possible = start_site_enrichment(genes, peaks)
+    wanted = _LEAST_ENRICHMENT * expected
+    logger.debug("%d peaks lie at start sites, against %.1f by chance", observed, expected)
+    if wanted < possible / 2 and pdtr(observed, wanted) < _LEVEL:
+        raise ValueError(
+            f"The peaks do not pile up at the annotation's start sites: {observed} of {len(peaks)} lie at one, and "
+            f"{expected:.0f} would by chance. The annotation is probably of another genome build than the peaks "
+            "(hg19 and hg38, mm10 and mm39); use the build that the reads were aligned to. If the peaks really are "
+            "distal, or of a broad mark, call `mb.pp.annotate_genes` with `check_build=False`."
+        )

@@ -1,10 +1,13 @@
 """The reductions that embeddings start from: PCA, LSI, and CCA of expression and activity."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from mubench._log import logger
+from mubench._math.harmony import harmonise
 from mubench._math.lsi import Variant, lsi, tfidf
 from mubench._math.normalise import pca, standardise
-from mubench._math.sparse import matmul, reciprocal, row_sums
+from mubench._math.sparse import column_moments, matmul, reciprocal, row_sums
 from mubench._math.svd import Operator, as_operator, truncated_svd
 from mubench.methods._assay import Assay
 from mubench.methods._embedding import FEWEST_LINKED_GENES, UnpairedData
@@ -22,13 +25,20 @@ def rna_pca(assay: Assay, k: int, rng: np.random.Generator, *, n_genes: int = 20
 def atac_lsi(
     assay: Assay, k: int, rng: np.random.Generator, *, variant: Variant = "signac", drop_first: bool = True
 ) -> np.ndarray:
-    """The user's reduction, whole, or else at most `k` LSI components. Weighted values are not weighted again."""
+    """The user's reduction, whole, or else at most `k` LSI components."""
     if assay.reduced is not None:
         return assay.reduced
     if assay.scale == "signed":
         return pca(assay.values, k, rng, scaled=False)
-    weighted = assay.values if assay.scale == "log" else tfidf(assay.values, variant)
-    return lsi(weighted, k, rng, variant, drop_first=drop_first).cells
+    return lsi(weighted_once(assay, variant), k, rng, variant, drop_first=drop_first).cells
+
+
+def weighted_once(assay: Assay, variant: Variant) -> csr_array:
+    """The TF-IDF of counts. Other values are normalised already, and stay as they are."""
+    if assay.scale == "counts":
+        return tfidf(assay.values, variant)
+    logger.info("%r holds no counts, so its values are decomposed without TF-IDF", assay.name)
+    return assay.values
 
 
 def variable_shared_genes(data: UnpairedData, n_genes: int) -> tuple[Assay, Assay]:
@@ -72,6 +82,26 @@ def cca(left: Operator, right: Operator, k: int, rng: np.random.Generator) -> tu
     signs = np.where(u[0] < 0, np.float32(-1), np.float32(1))
     kept = s >= 1e-4 * s[0]
     return (u * signs)[:, kept], (v * signs)[:, kept]
+
+
+def stacked_pca(rna: Assay, activity: Assay, sign: int, k: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `k` PCs of the RNA cells and then the ATAC cells, with genes z-scored within each modality."""
+    sides = [standardise(assay.log_normalised())[0] for assay in (rna, activity)]
+    top, bottom = (as_operator(values, column_moments(values)[0]) for values in sides)
+    stacked = Operator(
+        (rna.n_cells + activity.n_cells, top.shape[1]),
+        lambda x: np.vstack([top @ x, sign * (bottom @ x)]),
+        lambda x: top.T @ x[: rna.n_cells] + sign * (bottom.T @ x[rna.n_cells :]),
+    )
+    u, s, _ = truncated_svd(stacked, k, rng)
+    return u * s.astype(np.float32)
+
+
+def without_batches(
+    data: UnpairedData, rna: np.ndarray, atac: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both modalities' coordinates, after Harmony has merged the batches within each."""
+    return harmonise(rna, [data.rna.batches], rng), harmonise(atac, [data.atac.batches], rng)
 
 
 def _centred(x: np.ndarray) -> np.ndarray:

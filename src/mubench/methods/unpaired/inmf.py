@@ -1,0 +1,117 @@
+"""LIGER's integrative non-negative matrix factorisation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mubench._math.dense import vote
+from mubench._math.neighbors import nearest
+from mubench._math.nmf import integrative_nmf
+from mubench._math.sparse import column_moments, reciprocal, scale, with_data
+from mubench.methods._assay import Assay
+from mubench.methods._embedding import Embedding, UnpairedData
+from mubench.methods._registry import register
+from mubench.methods.unpaired._checks import check_between, check_whole, refuse_repressive
+from mubench.methods.unpaired._reductions import variable_shared_genes
+
+_VOTERS = 20
+_FEWEST_IN_CLUSTER = 20
+_QUANTILES = np.linspace(0, 1, 51)
+
+
+@register(
+    "unpaired",
+    "inmf",
+    needs=["activity"],
+    use_when="You want factors that read as gene programmes. Each batch gets loadings of its own.",
+    departs=(
+        "Coordinate descent lowers the same objective in place of exact least squares. Genes are the RNA's variable "
+        "ones by Seurat's rule. The RNA is the reference, and votes and quantiles use all cells at once."
+    ),
+    citation="Welch et al. 2019, doi:10.1016/j.cell.2019.05.006",
+)
+@dataclass(frozen=True, kw_only=True)
+class INMF:
+    """Factorise expression and activity with shared and private loadings, then match quantiles within clusters.
+
+    Attributes
+    ----------
+    n_comps
+        The number of factors.
+    n_genes
+        The number of variable genes.
+    penalty
+        The weight against private loadings (the paper's lambda). More of it aligns more strongly.
+    n_iter
+        The sweeps over all factors.
+    """
+
+    n_comps: int = 20
+    n_genes: int = 2000
+    penalty: float = 5
+    n_iter: int = 30
+
+    def __post_init__(self) -> None:
+        check_whole(self, n_comps=1, n_genes=1, n_iter=1)
+        check_between(self, penalty=(0, np.inf))
+
+    def __call__(self, data: UnpairedData, rng: np.random.Generator) -> Embedding:
+        refuse_repressive(data, "inmf")
+        assays = variable_shared_genes(data, self.n_genes)
+        rna_rows, atac_rows = (_rows_by_batch(assay) for assay in assays)
+        matrices = [
+            _scaled(assay.take_cells(rows))
+            for assay, batches in zip(assays, (rna_rows, atac_rows), strict=True)
+            for rows in batches
+        ]
+        k = min(self.n_comps, len(assays[0].features), data.rna.n_cells, data.atac.n_cells)
+        fit = integrative_nmf(matrices, k, rng, penalty=self.penalty, sweeps=self.n_iter)
+        matched = match_quantiles(fit.cells, reference=int(np.argmax([len(rows) for rows in rna_rows])))
+        order = np.concatenate([*rna_rows, *(data.rna.n_cells + rows for rows in atac_rows)])
+        cells = np.vstack(matched)[np.argsort(order)]
+        details = {"genes": assays[0].features, "loadings": fit.shared, "objective": fit.objective}
+        return Embedding(cells[: data.rna.n_cells], cells[data.rna.n_cells :], details)
+
+
+def match_quantiles(factors: list[np.ndarray], reference: int) -> list[np.ndarray]:
+    """Within each cluster that a data set shares with the reference, give every factor the reference's quantiles."""
+    clusters = [_clusters(cells) for cells in factors]
+    matched = [cells.copy() for cells in factors]
+    for cluster in np.flatnonzero(np.bincount(clusters[reference]) >= _FEWEST_IN_CLUSTER):
+        wanted = np.quantile(factors[reference][clusters[reference] == cluster], _QUANTILES, axis=0)
+        for number, cells in enumerate(matched):
+            members = np.flatnonzero(clusters[number] == cluster)
+            if number != reference and len(members) >= _FEWEST_IN_CLUSTER:
+                values = cells[members]
+                columns = zip(values.T, np.quantile(values, _QUANTILES, axis=0).T, wanted.T, strict=True)
+                cells[members] = np.column_stack([_warp(*column) for column in columns])
+    return matched
+
+
+def _warp(values: np.ndarray, quantiles: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    knots, knot = np.unique(quantiles, return_inverse=True)
+    if len(knots) == 1 or np.ptp(wanted) == 0:
+        return np.zeros(len(values))
+    return np.interp(values, knots, np.bincount(knot, wanted) / np.bincount(knot))  # equal quantiles share their mean
+
+
+def _clusters(cells: np.ndarray) -> np.ndarray:
+    """Each cell's largest factor, smoothed by a vote of its neighbours."""
+    largest = (cells * reciprocal(np.linalg.norm(cells, axis=0))).argmax(axis=1)
+    return vote(largest[nearest(cells, cells, k=_VOTERS).indices], cells.shape[1]).argmax(axis=1)
+
+
+def _rows_by_batch(assay: Assay) -> list[np.ndarray]:
+    if assay.batches is None:
+        return [np.arange(assay.n_cells)]
+    return [np.flatnonzero(assay.batches == batch) for batch in np.unique(assay.batches)]
+
+
+def _scaled(assay: Assay) -> csr_array:
+    """Each cell's shares, with genes divided by their root mean square and not centred."""
+    if assay.scale == "log":
+        shares = with_data(assay.values, np.expm1(assay.values.data))
+    else:
+        shares = scale(assay.values, rows=reciprocal(assay.depth))
+    return scale(shares, columns=reciprocal(np.hypot(*column_moments(shares))))

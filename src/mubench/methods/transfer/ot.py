@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array, vstack
 
 from mubench._math.dense import softmax_rows, vote
 from mubench._math.graph import neighbor_matrix
@@ -10,6 +11,9 @@ from mubench._math.neighbors import nearest
 from mubench._math.transport import sinkhorn
 from mubench.methods._registry import register
 from mubench.methods._transferring import Transfer, TransferData
+
+_BACKGROUND = 0.1
+_PSEUDO_CELLS = 5
 
 
 @register(
@@ -37,18 +41,31 @@ class OT:
     k: int = 100
     blur: float = 0.5
     evenness: float = 0.5
-    steps: int = 40
+    steps: int = 20
 
     def __call__(self, data: TransferData, rng: np.random.Generator) -> Transfer:
         indices, costs = nearest(data.query, data.reference, k=self.k, metric="cosine")
         epsilon = max(self.blur * float(np.median(costs[:, :30][:, -1] - costs[:, 0])), 1e-6)
         affinity = softmax_rows(-costs / epsilon)
-        scaling = sinkhorn(
-            neighbor_matrix(indices, affinity, len(data.reference)),
-            np.ones(len(data.query), np.float32),
-            np.ones(len(data.reference), np.float32),
-            steps=self.steps,
-            column_exponent=self.evenness,
-            column_groups=data.labels,
-        )
-        return Transfer(vote(data.labels[indices], data.n_classes, affinity * scaling.columns[indices]))
+        evened = affinity * self._column_scalings(indices, affinity, data.labels)[indices]
+        return Transfer(_follow_query_shares(vote(data.labels[indices], data.n_classes, evened), data.labels))
+
+    def _column_scalings(self, indices: np.ndarray, affinity: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        # A faint background reaches every reference cell. Without it, one that no query cell lists would take an
+        # endless scaling, and leave nothing to the rest of its type.
+        everyone = np.ones(len(labels), np.float32)
+        kernel = vstack([neighbor_matrix(indices, affinity, len(labels)), csr_array(everyone[None])], format="csr")
+        mass = np.append(np.ones(len(indices)), _BACKGROUND * len(indices)).astype(np.float32)
+        return sinkhorn(
+            kernel, mass, everyone, steps=self.steps, column_exponent=self.evenness, column_groups=labels
+        ).columns
+
+
+def _follow_query_shares(proba: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Votes favour the types that are common in the reference; move that prior halfway to the query's own shares."""
+    in_reference = (np.bincount(labels, minlength=proba.shape[1]) + _PSEUDO_CELLS) / len(labels)
+    adjusted = proba
+    for _ in range(15):
+        adjusted = proba * np.sqrt((adjusted.sum(axis=0) + _PSEUDO_CELLS) / len(proba) / in_reference)
+        adjusted /= adjusted.sum(axis=1, keepdims=True)
+    return adjusted

@@ -25,6 +25,8 @@ def sinkhorn(
     column_groups: np.ndarray | None = None,
     tolerance: float = 0,
     start: np.ndarray | None = None,
+    bound: float | None = None,
+    momentum: float = 0,
 ) -> Scaling:
     """Scale a kernel's rows and columns towards the given masses.
 
@@ -44,21 +46,31 @@ def sinkhorn(
         Stop once the error is below it.
     start
         Column scalings to start from.
+    bound
+        Keep the column scalings between `1 / bound` and `bound`, for a kernel that is only accurate that far.
+    momentum
+        The share of each step's change that the next one repeats. About 0.8 speeds up a small epsilon severalfold.
     """
     tiny, transposed = np.finfo(column_mass.dtype).tiny ** 0.8, kernel.T
     columns = np.ones_like(column_mass) if start is None else start
-    error = np.inf
+    error, earlier = np.inf, columns
     for _ in range(steps):
         rows = (row_mass / np.maximum(kernel @ columns, tiny)) ** row_exponent
         offered = np.maximum(transposed @ rows, tiny)
         received = offered * columns
         wanted = column_mass if column_groups is None else _share_within(column_groups, received, column_mass)
-        columns = (wanted / offered) ** column_exponent
+        latest, columns = columns, (wanted / offered) ** column_exponent
         if column_groups is not None:
             columns = columns / np.maximum(_share_within(column_groups, columns, np.ones_like(columns)), tiny)
+        if bound is not None:
+            columns = columns.clip(1 / bound, bound)
         error = float(np.abs(offered * columns - received).sum() / received.sum())
         if error < tolerance:
             break
+        if momentum:
+            columns, earlier = columns * (latest / earlier) ** momentum, latest
+            if bound is not None:
+                columns = columns.clip(1 / bound, bound)
     return Scaling((row_mass / np.maximum(kernel @ columns, tiny)) ** row_exponent, columns, error)
 
 

@@ -1,0 +1,63 @@
+"""Labels by joint clustering."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from mubench._log import logger
+from mubench._math.cluster import leiden
+from mubench._math.dense import group_sums, vote
+from mubench._math.graph import fuzzy_graph
+from mubench._math.neighbors import Metric, nearest
+from mubench.methods._registry import register
+from mubench.methods._transferring import Transfer, TransferData
+from mubench.methods.unpaired._checks import check_between, check_whole
+
+
+@register(
+    "transfer",
+    "leiden",
+    use_when="To label whole clusters. It needs well-mixed modalities, and merges types that share a cluster.",
+    departs="Clusters are named by their reference cells. A wide embedding is not reduced to 50 components first.",
+    citation="Traag et al. 2019, doi:10.1038/s41598-019-41695-z",
+)
+@dataclass(frozen=True, kw_only=True)
+class Leiden:
+    """Cluster both modalities together; a query cell gets the shares of the labels in its cluster.
+
+    Attributes
+    ----------
+    resolution
+        A higher one gives more clusters.
+    n_neighbors
+        The size of a cell's neighbourhood, itself included.
+    metric
+        `"cosine"` or `"euclidean"`.
+    """
+
+    resolution: float = 1
+    n_neighbors: int = 20
+    metric: Metric = "cosine"
+
+    def __post_init__(self) -> None:
+        check_whole(self, n_neighbors=2)
+        check_between(self, resolution=(0, 1e6))
+        if self.metric not in get_args(Metric):
+            raise ValueError(f"`metric` must be one of {get_args(Metric)}, not {self.metric!r}.")
+
+    def clusters(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Each cell's cluster, numbered from the largest."""
+        graph = fuzzy_graph(nearest(cells, k=self.n_neighbors - 1, metric=self.metric))
+        return leiden(graph, [self.resolution], rng)[0]
+
+    def __call__(self, data: TransferData, rng: np.random.Generator) -> Transfer:
+        clusters = self.clusters(np.vstack([data.reference, data.query]), rng)
+        of_reference, of_query = np.split(clusters, [len(data.reference)])
+        votes = np.zeros((clusters.max() + 1, data.n_classes))
+        np.add.at(votes, (of_reference, data.labels), 1)
+        if (alone := ~np.isin(of_query, of_reference)).any():
+            logger.info("%d cells are in clusters without reference cells; the nearest ones name those", alone.sum())
+            voters = nearest(data.query[alone], data.reference, k=5, metric=self.metric).indices
+            votes += group_sums(vote(data.labels[voters], data.n_classes), of_query[alone], len(votes))
+        return Transfer((votes / votes.sum(axis=1, keepdims=True))[of_query])

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, vstack
 
+from mubench._log import progress
 from mubench._math.blocks import map_blocks, n_threads, row_blocks
 
 _DEPTH_SPREAD = 0.4  # standard deviation of the log of a cell's total
@@ -31,7 +32,7 @@ class CountModel:
     seed: int
 
     def blocks(self, states: np.ndarray, batches: np.ndarray) -> Iterator[csr_matrix]:
-        """The cells' counts as int32, a few rows at a time. They do not depend on the number of threads."""
+        """The cells' counts as int32, some rows at a time. They do not depend on the number of threads."""
         tickets = np.maximum(np.rint(_TICKETS * self.abundance / self.abundance.mean()), 1).astype(np.int64)
         by_module = np.argsort(self.modules, kind="stable").astype(np.int32)
         urn = np.repeat(by_module, tickets[by_module])
@@ -44,8 +45,8 @@ class CountModel:
         # The last term keeps a block's flat positions within int32.
         row_size = max(int(self.depth), len(sizes), len(self.modules) // 1000)
         blocks = row_blocks(len(states), row_size, _EVENTS_PER_BLOCK)
-        for group in row_blocks(len(blocks), 1, 16 * n_threads()):
-            yield from map_blocks(draw, blocks[group])
+        for group in progress(row_blocks(len(blocks), 1, 16 * n_threads()), "Simulating"):
+            yield vstack(map_blocks(draw, blocks[group]), format="csr")
 
     def _events(
         self, states: np.ndarray, batches: np.ndarray, sizes: np.ndarray, rng: np.random.Generator

@@ -1,13 +1,19 @@
 """Simulate a multiome whose truth is known."""
 
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from mudata import MuData
+from anndata.io import sparse_dataset, write_elem
+from mudata import MuData, read_h5mu, write_h5mu
 from numpy.typing import ArrayLike
-from scipy.sparse import vstack
+from scipy.sparse import csr_matrix, vstack
 
 from mubench._access.store import Seed, record
+from mubench._files import FilePath, atomic_path
 from mubench.datasets._cells import N_STATES, make_cells
 from mubench.datasets._counts import CountModel
 from mubench.datasets._landscape import make_landscape
@@ -29,6 +35,7 @@ def simulate_multiome(
     atac_depth: float | None = None,
     proportions: ArrayLike | None = None,
     trajectory: bool = False,
+    path: FilePath | None = None,
     rng: Seed = 0,
 ) -> MuData:
     """Simulate RNA and ATAC counts of the same cells, with known types, batches and peak-gene links.
@@ -54,6 +61,8 @@ def simulate_multiome(
         The types' relative shares, or a row of them for each batch. By default they fall evenly from 3 to 1.
     trajectory
         Place the cells along a trunk that forks into two branches. The types are then successive stretches of it.
+    path
+        An `.h5mu` file to write block by block, for data larger than memory. The result is then backed by it.
     rng
         A seed or generator.
 
@@ -95,12 +104,11 @@ def simulate_multiome(
     shifts = batch_effect * batch_rng.standard_normal((n_batches, 3 * min(n_genes, _MOST_MODULES)), np.float32)
     models = _count_models(n_genes, peaks, linked, shifts, rna_depth, atac_depth, feature_rng)
 
-    batches = obs["batch"].cat.codes.to_numpy()
-    rna, atac = (vstack(list(model.blocks(states, batches)), format="csr") for model in models)
+    features = {"rna": genes[[]], "atac": peaks[[]]}
     mdata = MuData(
         {
-            "rna": AnnData(rna, obs=obs.copy(), var=genes[[]]),
-            "atac": AnnData(atac, obs=obs.copy(), var=peaks[[]]),
+            name: AnnData(csr_matrix((n_cells, len(var)), dtype=np.int32), obs=obs.copy(), var=var)
+            for name, var in features.items()
         }
     )
     mdata.obs = obs
@@ -109,7 +117,28 @@ def simulate_multiome(
     links = peaks[linked]
     mdata.uns["true_links"] = pd.DataFrame({"peak": links.index, "gene": genes.index[links["owner"]]})
     mdata.uns["simulation"] = record(sizes | amounts | {"trajectory": trajectory, "rng": rng})
+
+    batches = obs["batch"].cat.codes.to_numpy()
+    counts = {name: model.blocks(states, batches) for name, model in zip(features, models, strict=True)}
+    if path is not None:
+        return _write_in_blocks(mdata, counts, path)
+    for name, blocks in counts.items():
+        mdata.mod[name].X = vstack(list(blocks), format="csr")
     return mdata
+
+
+def _write_in_blocks(mdata: MuData, counts: Mapping[str, Iterator[csr_matrix]], path: FilePath) -> MuData:
+    """Write everything but the counts, then append those."""
+    with atomic_path(path) as temporary:
+        write_h5mu(temporary, mdata)
+        with h5py.File(temporary, "r+") as file:
+            for name, blocks in counts.items():
+                group = file["mod"][name]
+                write_elem(group, "X", next(blocks), dataset_kwargs={"indptr_dtype": np.int64, "chunks": (2**16,)})
+                matrix = sparse_dataset(group["X"])
+                for block in blocks:
+                    matrix.append(block)
+    return read_h5mu(Path(path).expanduser(), backed="r")
 
 
 def _count_models(

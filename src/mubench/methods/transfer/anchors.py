@@ -25,7 +25,7 @@ _VARIABLE_GENES, _FILTER_GENES = 2000, 200
     "transfer",
     "anchors",
     needs=["assays"],
-    use_when="With `cca`, or any embedding that is noisy cell by cell: labels are smoothed over the ATAC cells' own LSI.",
+    use_when="With `cca`, or any embedding that is noisy cell by cell: labels spread through the ATAC cells' LSI.",
     departs="Neighbours are exact. Without gene activity the anchors are not filtered, and without a peak matrix the "
     "embedding stands in for LSI.",
     citation="Stuart et al. 2019, doi:10.1016/j.cell.2019.05.031",
@@ -116,7 +116,7 @@ class Anchors:
     def _spread(
         self, space: np.ndarray, cells: np.ndarray, labels: np.ndarray, scores: np.ndarray, n_classes: int
     ) -> np.ndarray:
-        """Each cell's vote of its nearest anchors. These are sorted by their query cell, and a cell may have several."""
+        """Each cell's vote of its nearest anchors. These are sorted by their query cell, which may have several."""
         anchored, first, counts = np.unique(cells, return_index=True, return_counts=True)
         found, distances = nearest(space, space[anchored], k=self.k_weight)
         closeness, slots = 1 - distances * reciprocal(distances[:, -1:]), np.arange(counts.max())

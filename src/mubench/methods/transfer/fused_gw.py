@@ -68,7 +68,7 @@ class FusedGW:
 
         if (n_cells := max(len(data.reference), len(data.query))) > _MOST_CELLS_FOR_MOSCOT:
             raise ValueError(
-                f"moscot's memory grows with the square of the cells, so it is given at most {_MOST_CELLS_FOR_MOSCOT:,} "
+                f"moscot's memory grows with the square of the cells, so it gets at most {_MOST_CELLS_FOR_MOSCOT:,} "
                 f"per modality; there are {n_cells:,}. Use `backend='mubench'`, or the transfer 'ot'."
             )
         problems = import_extra("moscot.problems.cross_modality", "moscot")

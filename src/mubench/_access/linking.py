@@ -8,27 +8,42 @@ from mudata import MuData
 from scipy.sparse import csr_array
 
 from mubench._access.activity import ACTIVITY, read_activity
+from mubench._access.fragments import FragmentFiles, read_samples
 from mubench._access.genes import read_genes, read_peaks
 from mubench._access.graph import GRAPH, read_edges
-from mubench._access.modality import get_modalities, get_modality
+from mubench._access.modality import get_modalities, get_modality, obs_column
 from mubench._genome.build import check_start_sites
 from mubench._genome.chromosomes import reconcile
+from mubench._genome.fragments import Fragments
 from mubench._genome.samples import check_enough_peaks, check_no_blocks
 from mubench.methods._assay import Assay
 from mubench.methods._linking import Activity, Graph, LinkingData, run_linking
 from mubench.methods._registry import Method
 
 
-def read_linking_data(mdata: MuData, rna: str, atac: Assay) -> LinkingData:
+def read_linking_data(
+    mdata: MuData,
+    rna: str,
+    atac: Assay,
+    *,
+    fragments: FragmentFiles | None = None,
+    sample_key: str | None = None,
+    barcode_key: str | None = None,
+) -> LinkingData:
     """Peaks and genes on common chromosomes, checked for a wrong genome and for concatenated samples."""
     adata = get_modalities(mdata, rna, atac.name)[1]
     annotation, aliases, check_build = read_genes(mdata, rna)
     genes, peaks, chromosomes = reconcile(annotation.genes, read_peaks(adata, atac.features), aliases)
-    check_enough_peaks(atac.n_cells, peaks.index)
+    if fragments is None:
+        check_enough_peaks(atac.n_cells, peaks.index)
     check_no_blocks(atac.values, peaks)
     if check_build:
-        check_start_sites(genes, peaks)
-    return LinkingData(atac, peaks, genes, annotation.exons)
+        check_start_sites(genes, peaks, atac.values)
+    if fragments is None:
+        return LinkingData(atac, peaks, genes, annotation.exons)
+    obs = adata.obs.assign(**{key: obs_column(mdata, atac.name, key).array for key in (sample_key, barcode_key) if key})
+    samples = read_samples(obs, atac.depth, fragments, sample_key=sample_key, barcode_key=barcode_key)
+    return LinkingData(atac, peaks, genes, annotation.exons, Fragments(samples, chromosomes))
 
 
 def compute_linking(mdata: MuData, method: Method, rna: str, atac: Assay, rng: np.random.Generator) -> Activity | Graph:

@@ -8,6 +8,7 @@ from os import PathLike
 import pandas as pd
 
 from mubench._genome.genes import Annotation
+from mubench._genome.gtf import read_gtf
 from mubench._genome.tables import find_header, genes_of_table, read_bed, read_table
 from mubench._genome.text import existing_file, line_blocks
 from mubench._log import examples
@@ -30,9 +31,7 @@ def read_annotation(source: str | PathLike[str] | pd.DataFrame, *, zero_based: b
         header = find_header(lines[:_LINES_BEFORE_HEADER])
         is_bed = ".bed" in map(str.lower, path.suffixes)
         if _GTF_RECORD.match(opening):
-            from mubench._genome.gtf import read_gtf
-
-            return read_gtf(blocks, str(path))
+            return read_gtf(blocks, opening, str(path))
         if header is not None:
             zero_based = True if is_bed and zero_based is None else zero_based
             return read_table(b"".join(blocks).decode(errors="replace"), header, str(path), zero_based)

@@ -1,11 +1,13 @@
 """Notice an annotation of another species or genome build."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import pdtr
 
 from mubench._genome.genes import protein_coding
-from mubench._genome.intervals import Intervals, merged, on_minus_strand, start_sites
+from mubench._genome.intervals import STRIDE, Intervals, merged, on_minus_strand, start_sites
 from mubench._log import examples, logger
 
 _FEWEST_NAMES = 50
@@ -13,7 +15,9 @@ _LEAST_MATCHED_SHARE = 0.05  # human and mouse symbols agree for under 1% of gen
 
 _NEAR = 200
 _SHIFTS = np.array([-20_000, -15_000, -10_000, -6_000, 6_000, 10_000, 15_000, 20_000])
-_LEAST_ENRICHMENT = 2
+_LEAST_ENRICHMENT = 2  # real peaks reach 4 and more on their own build, and about 1.1 on the next
+_MOST_PEAKS = 50_000
+_SAMPLED_CELLS = 500
 _LEVEL = 1e-4
 
 
@@ -30,24 +34,42 @@ def check_matched(rows: np.ndarray, names: pd.Index, genes: pd.DataFrame, strict
         )
 
 
-def start_site_enrichment(genes: pd.DataFrame, peaks: pd.DataFrame) -> tuple[int, float, int]:
-    """How many peaks lie at a start site; how many do when the sites are moved a little; and how many could."""
+def start_site_hits(genes: pd.DataFrame, peaks: pd.DataFrame) -> tuple[int, float, int]:
+    """How many peaks lie at a start site; how many do when the sites are moved a little; and how many could.
+
+    A few chromosomes may keep their coordinates from one build to the next, so the best ones are left out.
+    """
     coding = protein_coding(genes)
     sites = np.sort(start_sites(Intervals.of(genes), on_minus_strand(genes))[coding if coding.any() else slice(None)])
     near = merged(Intervals.of(peaks).widened(_NEAR))[0]
-    padded = np.append(sites, np.iinfo(np.int64).max)
-    hits = [(padded[np.searchsorted(sites, near.start + shift)] < near.end + shift).sum() for shift in (0, *_SHIFTS)]
-    return int(hits[0]), float(np.mean(hits[1:])), min(len(near.start), len(sites))
+    padded, chrom = np.append(sites, np.iinfo(np.int64).max), near.end // STRIDE
+    observed, *moved = (
+        np.bincount(chrom, padded[np.searchsorted(sites, near.start + shift)] < near.end + shift)
+        for shift in (0, *_SHIFTS)
+    )
+    expected = np.mean(moved, axis=0)
+    kept = np.argsort(expected - observed, kind="stable")[min(np.count_nonzero(expected) // 5, 4) :]
+    possible = min(np.isin(chrom, kept).sum(), np.isin(sites // STRIDE, kept).sum())
+    return int(observed[kept].sum()), float(expected[kept].sum()), int(possible)
 
 
-def check_start_sites(genes: pd.DataFrame, peaks: pd.DataFrame) -> None:
-    """Refuse peaks that clearly do not pile up at the annotation's start sites."""
-    observed, expected, possible = start_site_enrichment(genes, peaks)
+def check_start_sites(genes: pd.DataFrame, peaks: pd.DataFrame, signal: Any = None) -> None:
+    """Refuse peaks that clearly do not pile up at the annotation's start sites.
+
+    Bins and very many peaks lie at most start sites of any build, so of those only the most open in `signal`, a matrix
+    of cells x peaks, are looked at.
+    """
+    if signal is not None and len(peaks) > _MOST_PEAKS:
+        n_cells = signal.shape[0]
+        some = signal[np.arange(0, n_cells, n_cells // _SAMPLED_CELLS + 1)]
+        openness = np.asarray((some > 0).sum(axis=0)).ravel()
+        peaks = peaks.iloc[np.argsort(-openness, kind="stable")[:_MOST_PEAKS]]
+    observed, expected, possible = start_site_hits(genes, peaks)
     wanted = _LEAST_ENRICHMENT * expected
     logger.debug("%d peaks lie at start sites, against %.1f by chance", observed, expected)
     if wanted < possible / 2 and pdtr(observed, wanted) < _LEVEL:
         raise ValueError(
-            f"The peaks do not pile up at the annotation's start sites: {observed} of {len(peaks)} lie at one, and "
+            f"The peaks do not pile up at the annotation's start sites: {observed} of those examined lie at one, and "
             f"{expected:.0f} would by chance. The annotation is probably of another genome build than the peaks "
             "(hg19 and hg38, mm10 and mm39); use the build that the reads were aligned to. If the peaks really are "
             "distal, or of a broad mark, call `mb.pp.annotate_genes` with `check_build=False`."

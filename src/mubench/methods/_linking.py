@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, issparse
 
+from mubench._genome.counting import count_overlaps
+from mubench._genome.fragments import Fragments
 from mubench._genome.intervals import Intervals, overlaps
 from mubench._log import examples
 from mubench.methods._assay import Assay
@@ -29,14 +31,15 @@ class LinkingData:
     exons
         If the annotation has them: `gene` (a position in `genes`), `transcript` (a number), `start` and `end`.
     fragments
-        The cells' fragments, if there are files.
+        The cells' fragments, if there are files. `fragments.batches()` streams them as `(cell, (start, end))` arrays,
+        where a position is `2**40` times its chromosome's code in `chrom` plus its coordinate.
     """
 
     atac: Assay
     peaks: pd.DataFrame
     genes: pd.DataFrame
     exons: pd.DataFrame | None = None
-    fragments: Any = None
+    fragments: Fragments | None = None
 
     def take_cells(self, positions: np.ndarray) -> "LinkingData":
         """Keep these cells, in this order."""
@@ -54,6 +57,8 @@ class LinkingData:
 
     def count_in(self, regions: Intervals, columns: np.ndarray, n_columns: int) -> csr_array:
         """Each cell's fragments in each region, or else its counts in overlapping peaks, summed by `columns`."""
+        if self.fragments is not None:
+            return count_overlaps(self.fragments.batches(), regions, columns, (self.atac.n_cells, n_columns))
         peak, region = overlaps(Intervals.of(self.peaks), regions)
         return self.peak_signal() @ weight_matrix(1, peak, columns[region], (len(self.peaks), n_columns))
 
@@ -64,6 +69,11 @@ class Activity:
 
     values: csr_array
     genes: pd.Index
+
+    def as_assay(self) -> Assay:
+        """The activity as embeddings take it."""
+        whole = np.array_equal(self.values.data, np.rint(self.values.data))
+        return Assay.of("gene activity", self.values, self.genes, "counts" if whole else "linear")
 
 
 @dataclass(frozen=True)

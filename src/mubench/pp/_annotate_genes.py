@@ -87,7 +87,7 @@ def annotate_genes(
     rows = match_genes(annotation.genes, adata.var.set_axis(names))
     check_matched(rows, names, annotation.genes, strict=check_build)
     if check_build and (peaks := _readable_peaks(mdata, atac)) is not None:
-        check_start_sites(*reconcile(annotation.genes, peaks, chromosomes)[:2])
+        check_start_sites(*reconcile(annotation.genes, peaks, chromosomes)[:2], mdata.mod[atac].X)
     genes, exons = name_genes(annotation, names, rows)
     unmatched = names[rows < 0]
     logger.info(

@@ -1,0 +1,67 @@
+"""Link peaks to genes by their places in the genome."""
+
+from typing import cast
+
+import numpy as np
+from mudata import MuData
+
+from mubench._access.graph import GRAPH, edge_table
+from mubench._access.linking import compute_linking
+from mubench._access.modality import PerModality, read_assay
+from mubench._access.store import Seed, record, writable
+from mubench.methods._linking import Graph
+from mubench.methods._registry import MethodLike, resolve
+
+
+def feature_graph(
+    mdata: MuData,
+    method: MethodLike = "glue",
+    *,
+    layer: PerModality = None,
+    rna: str = "rna",
+    atac: str = "atac",
+    key_added: str = GRAPH,
+    rng: Seed = 0,
+    copy: bool = False,
+) -> MuData | None:
+    """Build a weighted graph between the peaks and the RNA modality's genes.
+
+    Parameters
+    ----------
+    mdata
+        Both modalities, with genes annotated by :func:`mubench.pp.annotate_genes`.
+    method
+        `"glue"`, `"scdart"`, `"coupled_nmf"` or `"decay"`, or a settings object.
+    layer
+        The layer with the peaks' counts.
+    rna, atac
+        The modalities' names.
+    key_added
+        The result's key in `uns`. Embeddings use the default one.
+    rng
+        A seed or generator, for your own methods; ours draw nothing.
+    copy
+        Return a changed copy, and leave `mdata` alone.
+
+    Returns
+    -------
+    None, or the copy. Writes:
+
+    `mdata.uns[key_added]`
+        The parameters, and the `edges` that :func:`mubench.get.feature_graph` returns.
+
+    Examples
+    --------
+    >>> import mubench as mb
+    >>> mdata = mb.datasets.simulate_multiome(100)
+    >>> mb.tl.feature_graph(mdata, mb.methods.graph.GLUE(extend_range=50_000))
+    >>> list(mb.get.feature_graph(mdata))
+    ['peak', 'gene', 'weight']
+    """
+    chosen, assay = resolve(method, "graph"), read_assay(mdata, atac, layer=layer)
+    graph = cast(Graph, compute_linking(mdata, chosen, rna, assay, np.random.default_rng(rng)))
+    params = {"method": chosen.info.name, "settings": chosen.parameters, "layer": layer}
+    entry = record(params | {"rna": rna, "atac": atac, "rng": rng}, edges=edge_table(graph, assay.features))
+    mdata = writable(mdata, copy, key_added)
+    mdata.uns[key_added] = entry
+    return mdata if copy else None

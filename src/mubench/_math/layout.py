@@ -123,29 +123,49 @@ def _move(
     """One epoch: each edge that is due pulls its cell, and random cells push it."""
     n_cells, learning_rate = np.uint64(len(before)), np.float32(1 - epoch / n_epochs)
     state = np.uint64((seed + epoch) * 2654435761 + start) * np.uint64(0x9E3779B97F4A7C15)
+    here, due = np.empty(len(axes), np.float32), np.empty(len(before) + 1, np.int64)
     for cell in range(start, stop):
         for axis in range(len(axes)):
             after[cell, axis] = before[cell, axis]
-        for edge in range(indptr[cell], indptr[cell + 1]):
-            if int((epoch + 1) * rates[edge]) == int(epoch * rates[edge]):
-                continue
+        n_due = 0
+        for edge in range(indptr[cell], indptr[cell + 1]):  # without a branch, which could not be predicted
+            due[n_due] = edge
+            n_due += int((epoch + 1) * rates[edge]) != int(epoch * rates[edge])
+        for slot in range(n_due):
+            edge = due[slot]
             step = learning_rate * mobility[edge]
             for _ in range(2):  # once as the edge's head, and once as the tail of its mirror image
-                _nudge(after, cell, before, neighbors[edge], attraction, step, axes)
+                _copy_row(after, cell, here, axes)
+                _nudge(after, cell, here, before, neighbors[edge], attraction, step, axes)
+            _copy_row(after, cell, here, axes)  # pushes from one position do not wait for each other
             for _ in range(_NEGATIVES):
                 state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
                 other = np.int64(((state >> np.uint64(32)) * n_cells) >> np.uint64(32))
                 if other != cell:
-                    _nudge(after, cell, before, other, repulsion, step, axes)
+                    _nudge(after, cell, here, before, other, repulsion, step, axes)
+
+
+@numba.njit(inline="always")
+def _copy_row(positions: np.ndarray, cell: int, out: np.ndarray, axes: tuple[int, ...]) -> None:
+    for axis in range(len(axes)):
+        out[axis] = positions[cell, axis]
 
 
 @numba.njit(inline="always", fastmath=True)
 def _nudge(
-    after: np.ndarray, cell: int, before: np.ndarray, other: int, forces: np.ndarray, step: float, axes: tuple[int, ...]
+    after: np.ndarray,
+    cell: int,
+    here: np.ndarray,
+    before: np.ndarray,
+    other: int,
+    forces: np.ndarray,
+    step: float,
+    axes: tuple[int, ...],
 ) -> None:
     squared, limit = np.float32(0), np.float32(_LARGEST_STEP)
     for axis in range(len(axes)):
-        squared += (after[cell, axis] - before[other, axis]) ** 2
-    force = forces[min(max((np.float32(squared).view(np.int32) >> _SLOT_SHIFT) - _FIRST_SLOT, 0), _N_SLOTS - 1)]
+        squared += (here[axis] - before[other, axis]) ** 2
+    slot = int(np.float32(squared).view(np.int32) >> _SLOT_SHIFT) - _FIRST_SLOT
+    force = forces[min(max(slot, 0), _N_SLOTS - 1)]
     for axis in range(len(axes)):
-        after[cell, axis] += step * min(max(force * (after[cell, axis] - before[other, axis]), -limit), limit)
+        after[cell, axis] += step * min(max(force * (here[axis] - before[other, axis]), -limit), limit)

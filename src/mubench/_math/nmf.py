@@ -77,7 +77,8 @@ def integrative_nmf(
             gram, product = h.T @ h, rmatmul(x, h)
             descend(v, (1 + penalty) * gram, product - shared @ gram)
             fits.append((v, gram, product))
-        descend(shared, np.sum([gram for _, gram, _ in fits], axis=0), sum(p - v @ gram for v, gram, p in fits))
+        target = np.sum([product - v @ gram for v, gram, product in fits], axis=0)
+        descend(shared, np.sum([gram for _, gram, _ in fits], axis=0), target)
         objective.append(total + sum(_dot(g, loading_gram(v)) - 2 * _dot(p, shared + v) for v, g, p in fits))
     return Factorisation(cells, shared, private, np.array(objective))
 

@@ -1,6 +1,6 @@
 """One UMAP of both modalities' cells."""
 
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from mudata import MuData
@@ -88,10 +88,10 @@ def joint_umap(
     key = f"{use_rep}_umap" if key_added is None else key_added
     mdata = writable(mdata, copy, key)
 
-    settings = {"n_neighbors": n_neighbors, "metric": metric, "min_dist": min_dist, "spread": spread}
+    settings: dict[str, Any] = {"n_neighbors": n_neighbors, "metric": metric, "min_dist": min_dist, "spread": spread}
     settings |= {"n_epochs": n_epochs}
     cells = np.vstack([first, second])[placed]
-    laid_out = umap(cells, n_dims=n_components, rng=np.random.default_rng(rng), **settings)  # type: ignore[arg-type]
+    laid_out = umap(cells, n_dims=n_components, rng=np.random.default_rng(rng), **settings)
     corner = laid_out.min(axis=0) - 0.05 * np.ptp(laid_out, axis=0)
     everyone = np.tile(corner, (len(first) + len(second), 1))
     everyone[placed] = laid_out

@@ -57,7 +57,7 @@ class BindSC:
 
     def __call__(self, data: UnpairedData, rng: np.random.Generator) -> Embedding:
         shared = data.shared_genes()
-        genes = np.intersect1d(*(assay.variable_features(self.n_genes) for assay in shared))
+        genes = np.intersect1d(shared[0].variable_features(self.n_genes), shared[1].variable_features(self.n_genes))
         left, right = (as_operator(assay.log_normalised()) for assay in take_shared_genes(*shared, genes))
         expression, activity = cca(left, right, max(self.n_reduced, self.n_comps), rng)
         activity[:, 1:] *= data.sign  # the first component of uncentred data is its mean

@@ -140,6 +140,15 @@ def test_warnings_and_unforeseen_errors_are_plain_lines(run, monkeypatch):
         main(["demo"])
 
 
+def test_an_interrupted_write_leaves_no_file(run, monkeypatch):
+    def interrupt(path, *_, **__):
+        path.write_bytes(b"half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(md, "write_h5mu", interrupt)
+    assert run("demo")[0] == 130 and not contents()
+
+
 def test_methods_and_version(run):
     listed = [line.split()[0] for line in run("methods transfer")[1].splitlines() if line[2] != " "]
     assert listed == ["transfer", *mb.methods.available("transfer")["name"]]

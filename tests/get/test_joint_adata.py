@@ -92,10 +92,11 @@ def test_only_joint_embeddings_are_taken_unless_named(paired):
 
 def test_expression_and_activity_are_normalised_as_by_scanpy_and_aligned_by_name(unpaired):
     mb.tl.gene_activity(unpaired)
+    activity = mb.get.activity(unpaired)
     mdata = MuData({"rna": unpaired["rna"][:, ::-2].copy(), "atac": unpaired["atac"]})
     cells = mb.get.joint_adata(mdata, X="activity")
     assert cells.n_vars > 250
-    for name, source in ("rna", mdata["rna"].copy()), ("atac", mb.get.activity(unpaired).copy()):
+    for name, source in ("rna", mdata["rna"].copy()), ("atac", activity):
         source.X = source.X.astype(np.float32)
         sc.pp.normalize_total(source, target_sum=1e4)
         sc.pp.log1p(source)

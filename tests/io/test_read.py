@@ -150,6 +150,13 @@ def test_a_damaged_folder_is_named(damage, message, tmp_path):
     assert str(tmp_path) in str(error.value)
 
 
+def test_a_cut_gzipped_matrix_is_named(tmp_path):
+    path = write_folder(tmp_path, "rna", zipped=True) / "matrix.mtx.gz"
+    path.write_bytes(path.read_bytes()[:-12])
+    with pytest.raises(ValueError, match="Cannot read .*matrix.mtx.gz"):
+        mb.io.read(tmp_path)
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match="absent.h5"):
         mb.io.read(tmp_path / "absent.h5")

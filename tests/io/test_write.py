@@ -61,7 +61,7 @@ def test_formulas_become_text_and_other_text_is_unchanged(dtype, tmp_path):
 
 def test_an_index_is_written_unless_it_only_numbers_the_rows(tmp_path):
     table = pd.DataFrame({"name": ["=a", "b"], "value": [np.nan, 2.5], "ok": [True, False]})
-    expected = [["name", "value", "ok"], ["'=a", "", "true"], ["b", "2.5", "false"]]
+    expected = [["name", "value", "ok"], ["'=a", "", "TRUE"], ["b", "2.5", "FALSE"]]
     for form in table, table.set_index("name"), table.set_axis([7, 3]):
         mb.io.write_csv(form, tmp_path / "table.csv")
         assert rows(tmp_path / "table.csv") == expected

@@ -17,6 +17,7 @@ from mubench._cli.methods import methods
 
 # Messages name Python keywords; these are the same choices on the command line.
 _OPTIONS = {
+    "call `mb.pp.annotate_genes` with": "pass",
     "`check_build=False`": "--no-check-build",
     "`layer=`": "--layer",
     "Run `mb.pp.annotate_genes(mdata, 'genes.gtf.gz')` first": "Pass --genes",

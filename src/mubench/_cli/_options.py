@@ -11,7 +11,7 @@ from mubench._files import check_destination
 
 Files = Annotated[
     list[Path] | None,
-    Argument(metavar="[FILES]...", help="An .h5mu file, .h5ad files, or Cell Ranger's .h5 files or folders."),
+    Argument(help="An .h5mu file, .h5ad files, or Cell Ranger's .h5 files or folders."),
 ]
 RnaFile = Annotated[Path | None, Option("--rna", help="A file or folder from which to take only RNA.")]
 AtacFile = Annotated[Path | None, Option("--atac", help="A file or folder from which to take only ATAC.")]

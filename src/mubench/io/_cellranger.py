@@ -1,6 +1,7 @@
 """Read Cell Ranger's feature-barcode matrices."""
 
 import warnings
+from io import BufferedReader
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from anndata import AnnData
 from anndata.utils import make_index_unique
 from scipy.io import mmread
 from scipy.sparse import csr_matrix
+from xopen import xopen
 
 from mubench._log import examples, logger, warn
 
@@ -52,16 +54,17 @@ def read_cellranger(path: Path) -> AnnData:
 
 
 def _read_h5(path: Path) -> AnnData:
-    from scanpy import read_10x_h5
+    import scanpy
 
-    return read_10x_h5(path, gex_only=False)
+    return getattr(scanpy, "io", scanpy).read_10x_h5(path, gex_only=False)  # scanpy 1.13 moved its readers
 
 
 def _read_mtx(path: Path) -> AnnData:
     # scanpy's reader takes neither `peaks.bed` nor unzipped files, and makes a missing value of a gene called NA.
     var = _features(_beside(path, "features.tsv", "genes.tsv", "peaks.bed"))
     barcodes = _table(_beside(path, "barcodes.tsv"))[0]
-    counts = mmread(path)
+    with xopen(path, "rb", threads=0) as file:
+        counts = mmread(BufferedReader(file, 2**20), spmatrix=False)  # it reads a kilobyte at a time
     if counts.shape != (len(var), len(barcodes)):
         raise ValueError(
             f"the matrix is {counts.shape[0]} features x {counts.shape[1]} cells, but the files beside it list "

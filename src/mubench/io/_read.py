@@ -95,7 +95,7 @@ def _modalities(data: MuData | AnnData, file: Path, only: str | None) -> dict[st
     if isinstance(data, MuData):
         found = {name: _with_shared_columns(data, name) for name in data.mod}
     elif FEATURE_TYPES in data.var and data.var[FEATURE_TYPES].isin(_MODALITIES).any():
-        names = data.var[FEATURE_TYPES].astype(object).map(_modality_name)
+        names = data.var[FEATURE_TYPES].astype(str).astype("category").map(_modality_name, na_action=None)
         found = {name: data if (names == name).all() else data[:, names == name].copy() for name in names.unique()}
     else:
         # Peaks under other names may have their coordinates in `var`, so there the user's word counts.

@@ -106,7 +106,9 @@ def _profiles(mdata: MuData, obsm: str | Sequence[str] | None, rna: str, atac: s
 
 def _as_arrow(column: pd.Series) -> pa.Array:
     column = column.infer_objects()
-    if pd.api.types.is_numeric_dtype(column):
+    if pd.api.types.is_bool_dtype(column):
+        column = column.astype(object).map({True: "TRUE", False: "FALSE"})  # the spelling that R knows
+    elif pd.api.types.is_numeric_dtype(column):
         return pa.array(column, from_pandas=True)
     codes, values = pd.factorize(column.astype(object).map(str, na_action="ignore"))
     words = pa.array([_as_text(value) for value in values], pa.string())

@@ -85,7 +85,7 @@ def joint_embedding(
         raise ValueError(f"No modality has a column {examples(missing)}. Choose from {examples(obs, 20)}.")
 
     drawn = np.random.default_rng(rng).permutation(len(obs))[:max_cells]
-    area = float(np.clip(12_000 / len(drawn), 0.5, 20)) if size is None else size
+    area = float(np.clip(25_000 / len(drawn), 0.5, 16)) if size is None else size
     axis = "UMAP" if basis.endswith("umap") else basis.removeprefix("X_")
     sample = f" ({len(drawn):,} of {len(obs):,} cells)" if len(drawn) < len(obs) else ""
     figure, axes = (None, [get_axes(ax, (5.5, 4))]) if len(keys) == 1 else panels(len(keys), (5.5, 4), n_columns=3)

@@ -29,17 +29,20 @@ def read_truth(
     pair_ids = np.full(n_cells, -1)
     if (pairs := read_pairs(mdata, names, paired)) is not None:
         pair_ids[pairs[0]] = pair_ids[n_rna + pairs[1]] = np.arange(len(pairs[0]))
-    types, branches = (_pooled_labels(mdata, names, key, n_cells) for key in (label_key, branch_key))
+    types, branches = (pooled_labels(mdata, names, key) for key in (label_key, branch_key))
     root_row, edges = _root_row(mdata, names[0], root), _edges(lineage or (), types)
     if branch_key is not None and root is None:
         raise ValueError("Branches are inferred from a root cell. Pass `root=` with `branch_key=`.")
+    type_names = tuple(types.classes)
     if label_key is None and rna is not None:
         types.codes[:n_rna] = reference_clusters(rna)
-    return Truth(n_rna, types.codes, branches.codes, pair_ids, root_row, edges).completed_by_partners()
+        type_names = tuple(f"cluster {number}" for number in range(types.codes.max() + 1))
+    return Truth(n_rna, types.codes, branches.codes, pair_ids, root_row, edges, type_names).completed_by_partners()
 
 
-def _pooled_labels(mdata: MuData, names: tuple[str, str], key: str | None, n_cells: int) -> Labels:
+def pooled_labels(mdata: MuData, names: tuple[str, str], key: str | None) -> Labels:
     """Both modalities' labels in one numbering. Only the first must have the column."""
+    n_cells = sum(mdata.mod[name].n_obs for name in names)
     if key is None:
         return Labels(np.full(n_cells, -1), np.array([], dtype=object))
     first = read_labels(mdata, names[0], key)

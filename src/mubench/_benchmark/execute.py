@@ -28,7 +28,8 @@ class Runner:
             raise ValueError(f"`timeout=` must be a positive number of seconds, or None; got {timeout!r}.")
         if client is not None and not isinstance(client, import_extra("distributed", "dask").Client):
             raise TypeError(f"`client=` must be a `dask.distributed.Client`, not {type(client).__name__}.")
-        self.timeout, self.client = timeout, client
+        self.timeout = timeout
+        self.client: Any = client
         self.cache = None if cache is None else Cache(cache)
 
     def run(self, jobs: Iterable[Job], keep: Iterable[Job]) -> dict[Job, Outcome]:

@@ -36,6 +36,8 @@ def rank(table: pd.DataFrame, by: Unit, scheme: Scheme, against: str | None = No
     )
     broken = rows[rows["status"].isin([FAILED, TIMEOUT])].groupby("entry")[["status", "reason"]].first()
     worked = entries.index.isin(rows.loc[rows["status"] == OK, "entry"])
+    if by in ("transfer", "linking"):  # both columns are of whole pipelines
+        entries[["seconds", "memory_mb"]] = np.nan
     entries["status"] = broken["status"].reindex(entries.index).mask(worked, OK).fillna(OK)
     entries["reason"] = broken["reason"].reindex(entries.index).fillna("")
     aspects = _means(_wide(rows, "scaled"), lambda name: CATALOGUE[name].group).reindex(entries.index)
@@ -61,23 +63,34 @@ def rank(table: pd.DataFrame, by: Unit, scheme: Scheme, against: str | None = No
     )
 
 
-def scaled_scores(table: pd.DataFrame) -> pd.DataFrame:
-    """Pipelines x metrics, from 0 for the worst to 1 for the best; NaN where a pipeline has no value."""
-    rows = _with_scales(table.assign(entry=table["pipeline"]))
-    return _wide(rows, "scaled").where(_wide(rows, "value").notna())
+def metric_tables(table: pd.DataFrame, by: Unit) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Entries x metrics: the mean values, the same from 0 for the worst entry to 1 for the best, and which apply."""
+    rows = _entries(table, by)
+    values = _wide(rows, "value")
+    means = values.rename_axis(columns="metric").melt(ignore_index=False).reset_index().assign(dataset="")
+    means["higher_is_better"] = [CATALOGUE[name].higher_is_better for name in means["metric"]]
+    scaled = _wide(_with_scales(means), "scaled").reindex(columns=values.columns)
+    return values, scaled, _wide(rows.assign(applies=1.0), "applies").notna()
+
+
+def can_rank(table: pd.DataFrame, by: Unit) -> bool:
+    """Whether any score judges this unit."""
+    return not _judging(table, by).empty
+
+
+def _judging(table: pd.DataFrame, by: Unit) -> pd.DataFrame:
+    rows = table[table["metric"].isin([n for n, it in CATALOGUE.items() if GROUPS[it.group].step in _JUDGED_ON[by]])]
+    return rows[~rows["control"] & (rows[by] != NONE)] if by in ("transfer", "linking") else rows
 
 
 def _entries(table: pd.DataFrame, by: Unit) -> pd.DataFrame:
     """The rows that judge each unit, with its name in `entry`."""
-    groups = [name for name, group in GROUPS.items() if group.step in _JUDGED_ON[by]]
-    rows = table[table["metric"].map(lambda name: name in CATALOGUE and CATALOGUE[name].group in groups).astype(bool)]
-    if by in ("transfer", "linking"):
-        rows = rows[~rows["control"] & (rows[by] != NONE)]
+    rows = _judging(table, by)
     if rows.empty:
         raise ValueError(f"The table has no score that judges a {by}. Such scores need pairs or the ATAC cells' types.")
-    rows = rows.assign(entry=_names(rows, _NAMED_BY[by]))
+    rows = rows.assign(entry=entry_names(rows, _NAMED_BY[by]))
     if by == "transfer":  # compare on the embeddings that every transfer was given
-        before = _names(rows, STEPS[:2])
+        before = entry_names(rows, STEPS[:2])
         n_transfers = rows.groupby(before)["entry"].transform("nunique")
         rows = rows[n_transfers == n_transfers.max()]
     elif by != "pipeline":  # a shared step did not fail because a later one did
@@ -86,7 +99,8 @@ def _entries(table: pd.DataFrame, by: Unit) -> pd.DataFrame:
     return rows
 
 
-def _names(rows: pd.DataFrame, steps: tuple[str, ...]) -> pd.Series:
+def entry_names(rows: pd.DataFrame, steps: tuple[str, ...]) -> pd.Series:
+    """Each row's name, made of these steps."""
     labels = [rows[step] + ("(" + rows[f"{step}_settings"] + ")").replace("()", "") for step in steps]
     return pd.Series([join_labels(parts) for parts in zip(*labels, strict=True)], rows.index)
 

@@ -1,6 +1,7 @@
 """Read a benchmark's table, and rank it."""
 
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import pandas as pd
 from anndata import AnnData
@@ -12,7 +13,7 @@ from mubench._benchmark.recommendation import recommend
 from mubench._benchmark.table import NONE, STEPS
 from mubench._log import examples
 
-Results = MuData | AnnData | pd.DataFrame | Mapping[str, MuData | AnnData | pd.DataFrame]
+Results: TypeAlias = MuData | AnnData | pd.DataFrame | Mapping[str, MuData | AnnData | pd.DataFrame]
 """A benchmarked object or its long table, or several of those by the names of their data sets."""
 
 _WORDS = ("pipeline", "metric", "status", "reason", "scenario", "task", *STEPS, *(f"{s}_settings" for s in STEPS))

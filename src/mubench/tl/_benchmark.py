@@ -116,7 +116,8 @@ def benchmark(
     Returns
     -------
     None, or the copy. Writes `mdata.uns[key_added]`: the `table` that :func:`mubench.get.benchmark` returns, the
-    reason for each metric `left_out`, the `obsm` keys of any kept `embeddings`, and the parameters.
+    reason for each metric `left_out`, the `cell_types` with their sizes, the `obsm` keys of any kept `embeddings`, and
+    the parameters.
 
     Examples
     --------
@@ -149,11 +150,17 @@ def benchmark(
     table = pd.concat([table for table, _ in results], ignore_index=True)
     report_failures(table)
     keys = {name: f"X_{key_added}_{'_'.join(re.findall(r'[^ +(),=/]+', name))}" for name in results[0][1]}
-    params = {"preset": preset, "label_key": label_key, "paired": "pairs" in truth.known(), "n_seeds": n_seeds}
+    params: dict[str, Any] = {
+        "preset": preset,
+        "label_key": label_key,
+        "paired": "pairs" in truth.known(),
+        "n_seeds": n_seeds,
+    }
     params |= {"batch_key": batch_key, "layer": layer, "repressive": repressive, "timeout": timeout}
     params |= trajectory | {"rna": rna, "atac": atac, "rng": rng}
     reasons = left_out([name for name in wanted if name not in set(table["metric"])], truth.known() | {"matrices"})
-    entry = record(params, table=table, left_out=reasons, embeddings=keys)
+    kept = {"name": list(keys), "key": list(keys.values())}
+    entry = record(params, table=table, left_out=reasons, cell_types=truth.type_sizes(), embeddings=kept)
     for name, coordinates in results[0][1].items():
         store_joint(mdata, keys[name], dict(zip((rna, atac), coordinates, strict=True)))
     mdata.uns[key_added] = entry

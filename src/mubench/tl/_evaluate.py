@@ -61,7 +61,7 @@ def evaluate(
     Returns
     -------
     None, or the copy. Writes `mdata.uns[key_added]`: the `table` that :func:`mubench.get.evaluation` returns, the
-    reason for each metric `left_out`, and the parameters.
+    reason for each metric `left_out`, the `cell_types` with their sizes, and the parameters.
 
     Examples
     --------
@@ -91,10 +91,15 @@ def evaluate(
     )
     table = score_given(given, truth, data, (first, second), carrier, wanted, seeds_from(rng, 1)[0])
     report_failures(table)
-    params = {"use_rep": keys, "label_key": label_key, "paired": "pairs" in truth.known(), "layer": layer}
+    params: dict[str, Any] = {
+        "use_rep": keys,
+        "label_key": label_key,
+        "paired": "pairs" in truth.known(),
+        "layer": layer,
+    }
     params |= trajectory | {"transfer": carrier.info.name, "rna": rna, "atac": atac, "rng": rng}
     reasons = left_out(wanted, truth.known() | (set() if data is None else {"matrices"}))
-    mdata.uns[key_added] = record(params, table=table, left_out=reasons)
+    mdata.uns[key_added] = record(params, table=table, left_out=reasons, cell_types=truth.type_sizes())
     return mdata if copy else None
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from mubench._benchmark.fingerprint import fingerprint
@@ -32,6 +33,8 @@ class Truth:
         The RNA cell at which the trajectory starts.
     lineage
         Pairs of types that follow each other.
+    type_names
+        What the types are called.
     """
 
     n_rna: int
@@ -40,6 +43,7 @@ class Truth:
     pair_ids: np.ndarray
     root: int | None = None
     lineage: tuple[tuple[int, int], ...] = ()
+    type_names: tuple[str, ...] = ()
 
     @property
     def rna_types(self) -> np.ndarray:
@@ -53,7 +57,7 @@ class Truth:
 
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """The partners' rows in the two modalities."""
-        ids, rna, atac = np.intersect1d(*np.split(self.pair_ids, [self.n_rna]), return_indices=True)
+        ids, rna, atac = np.intersect1d(self.pair_ids[: self.n_rna], self.pair_ids[self.n_rna :], return_indices=True)
         return rna[ids >= 0], atac[ids >= 0]
 
     def known(self) -> set[str]:
@@ -74,7 +78,14 @@ class Truth:
         """Keep these cells of each modality, in this order."""
         rows, roots = np.concatenate([rna, self.n_rna + atac]), np.flatnonzero(rna == self.root)
         root = int(roots[0]) if len(roots) else None
-        return Truth(len(rna), self.types[rows], self.branches[rows], self.pair_ids[rows], root, self.lineage)
+        types, branches, pair_ids = self.types[rows], self.branches[rows], self.pair_ids[rows]
+        return replace(self, n_rna=len(rna), types=types, branches=branches, pair_ids=pair_ids, root=root)
+
+    def type_sizes(self) -> pd.DataFrame:
+        """Each type's name, and its cells in each modality."""
+        sides = {"rna": self.rna_types, "atac": self.atac_types}
+        sizes = {name: np.bincount(types[types >= 0], minlength=len(self.type_names)) for name, types in sides.items()}
+        return pd.DataFrame({"type": pd.array(self.type_names, dtype=object), **sizes})
 
     def completed_by_partners(self) -> "Truth":
         """Where the ATAC cells have no types or branches at all, give them those of their partners."""

@@ -109,7 +109,7 @@ def test_an_annotated_h5mu_with_its_own_names_needs_no_genes_or_labels(run, unpa
         (f"{INPUT} --linking magic", "signac"),
         (f"{INPUT} --transfer magic", "knn"),
         (f"{INPUT} -o absent/out.h5mu", "no folder"),
-        (f"{INPUT} -o rna.h5ad", "must be an .h5mu"),
+        (f"{INPUT} -o rna.h5ad", "end in .h5mu"),
         (f"{INPUT} -o notes.h5mu", "notes.csv exists already"),
         ("rna.h5ad atac.h5ad --genes notes.csv -o notes.h5mu --overwrite", "is an input"),
         ("rna.h5ad atac.h5ad -o link.h5mu --overwrite", "is an input"),

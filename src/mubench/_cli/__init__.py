@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 import mubench
+from mubench._cli.benchmark import benchmark
 from mubench._cli.demo import demo
 from mubench._cli.integrate import integrate
 from mubench._cli.methods import methods
@@ -30,7 +31,7 @@ _OPTIONS = {
 }
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command in (demo, integrate, methods):
+for _command in (demo, integrate, benchmark, methods):
     app.command()(_command)
 
 

@@ -32,6 +32,13 @@ Layer = Annotated[
     list[str] | None,
     Option(metavar="[MODALITY=]LAYER", help="The layer with raw counts. Repeat it for each modality."),
 ]
+Fragments = Annotated[
+    list[str] | None,
+    Option(metavar="[SAMPLE=]FILE", help="ATAC fragments, for gene activity. Repeat it for each sample."),
+]
+SampleKey = Annotated[str | None, Option(metavar="COLUMN", help="The ATAC cells' samples.")]
+BarcodeKey = Annotated[str | None, Option(metavar="COLUMN", help="Their barcodes in the fragments.")]
+Repressive = Annotated[bool, Option("--repressive", help="The peaks are of a repressive mark.")]
 RnaModality = Annotated[str, Option(metavar="NAME", help="The RNA modality's name in an .h5mu file.")]
 AtacModality = Annotated[str, Option(metavar="NAME", help="The ATAC modality's name in an .h5mu file.")]
 Seed = Annotated[int, Option(min=0, help="The seed of all randomness.")]
@@ -55,6 +62,22 @@ def gene_files(genes: str | None) -> list[Path]:
     from mubench.datasets._download import BUILDS
 
     return [] if genes is None or genes in BUILDS else [Path(genes)]
+
+
+def fragment_files(fragments: str | dict[str, str] | None) -> list[Path]:
+    """The input files that `--fragments` names."""
+    return [Path(fragments)] if isinstance(fragments, str) else [Path(path) for path in (fragments or {}).values()]
+
+
+def output_files(out: Path, stem: str, suffixes: Sequence[str]) -> list[Path]:
+    """A file for each suffix. `--out` is one of them, or a folder, made if need be, in which they are called `stem`."""
+    out = out.expanduser()
+    if out.is_dir() or not out.suffix:
+        out.mkdir(exist_ok=True)
+        return [out / f"{stem}{suffix}" for suffix in suffixes]
+    if out.suffix not in suffixes:
+        raise ValueError(f"--out must be a folder or end in {' or '.join(suffixes)}, unlike {out}.")
+    return [out.with_suffix(suffix) for suffix in suffixes]
 
 
 def check_files(inputs: Iterable[Path | None], outputs: Iterable[Path], *, overwrite: bool) -> None:

@@ -1,7 +1,7 @@
 """The files that an integration ends in."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -27,7 +27,7 @@ def write_results(mdata: "MuData", paths: list[Path], rna: str = "rna", atac: st
 def _write_figure(mdata: "MuData", path: Path, rna: str, atac: str) -> None:
     import matplotlib.pyplot as plt
 
-    figure = mb.pl.joint_embedding(mdata, rna=rna, atac=atac).figure
+    figure: Any = mb.pl.joint_embedding(mdata, rna=rna, atac=atac).figure
     with atomic_path(path) as temporary:
         figure.savefig(temporary, dpi=150, bbox_inches="tight")
     plt.close(figure)

@@ -32,14 +32,12 @@ def benchmark(
     n_seeds: Annotated[int, Option(min=1, help="Repeats, from --seed on.")] = 1,
     cache: Annotated[Path | None, Option(help="A folder from which an interrupted run resumes.")] = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="The limit for each step.")] = None,
-    fragments: Annotated[
-        list[str] | None, Option(metavar="[SAMPLE=]FILE", help="ATAC fragments, for the activity methods.")
-    ] = None,
-    sample_key: Annotated[str | None, Option(metavar="COLUMN", help="The ATAC cells' samples.")] = None,
-    barcode_key: Annotated[str | None, Option(metavar="COLUMN", help="Their barcodes in the fragments.")] = None,
+    fragments: options.Fragments = None,
+    sample_key: options.SampleKey = None,
+    barcode_key: options.BarcodeKey = None,
     batch_key: options.BatchKey = None,
     layer: options.Layer = None,
-    repressive: Annotated[bool, Option("--repressive", help="The peaks are of a repressive mark.")] = False,
+    repressive: options.Repressive = False,
     check_build: options.CheckBuild = True,
     rna_modality: options.RnaModality = "rna",
     atac_modality: options.AtacModality = "atac",
@@ -51,10 +49,9 @@ def benchmark(
     Writes a .csv table of all scores and an .html report. Give several NAMES with commas, or repeat the option.
     """
     by_sample = options.one_or_named(fragments, "--fragments")
-    fragment_files = [by_sample] if isinstance(by_sample, str) else (by_sample or {}).values()
     batches, layers = options.one_or_named(batch_key, "--batch-key"), options.one_or_named(layer, "--layer")
-    table, report = _outputs(out)
-    inputs = [*(files or []), rna, atac, *options.gene_files(genes), *map(Path, fragment_files)]
+    table, report = options.output_files(out, "benchmark", (".csv", ".html"))
+    inputs = [*(files or []), rna, atac, *options.gene_files(genes), *options.fragment_files(by_sample)]
     options.check_files(inputs, [table, report], overwrite=overwrite)
 
     mdata = mb.io.read(*(files or []), rna=rna, atac=atac)
@@ -92,12 +89,3 @@ def benchmark(
 
 def _names(values: list[str] | None) -> list[str] | None:
     return [name.strip() for value in values for name in value.split(",")] if values else None
-
-
-def _outputs(out: Path) -> tuple[Path, Path]:
-    if out.is_dir() or not out.suffix:
-        out.mkdir(exist_ok=True)
-        out = out / "benchmark.csv"
-    if out.suffix not in (".csv", ".html"):
-        raise ValueError(f"--out must be a .csv file, an .html file or a folder, not {out}.")
-    return out.with_suffix(".csv"), out.with_suffix(".html")

@@ -1,7 +1,7 @@
 """`mubench integrate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -20,18 +20,15 @@ def integrate(
         Path,
         Option("--out", "-o", help="The .h5mu file, or a folder for it. The .csv and .png files go beside it."),
     ] = Path("integrated.h5mu"),
-    fragments: Annotated[
-        list[str] | None,
-        Option(metavar="[SAMPLE=]FILE", help="ATAC fragments, for gene activity. Repeat it for each sample."),
-    ] = None,
-    sample_key: Annotated[str | None, Option(metavar="COLUMN", help="The ATAC cells' samples.")] = None,
-    barcode_key: Annotated[str | None, Option(metavar="COLUMN", help="Their barcodes in the fragments.")] = None,
+    fragments: options.Fragments = None,
+    sample_key: options.SampleKey = None,
+    barcode_key: options.BarcodeKey = None,
     batch_key: options.BatchKey = None,
     layer: options.Layer = None,
     method: Annotated[str, Option(metavar="NAME", help="The embedding; see `mubench methods`.")] = "linked_ot",
     linking: Annotated[str | None, Option(metavar="NAME", help="The activity or graph method.")] = None,
     transfer: Annotated[str, Option(metavar="NAME", help="The label transfer.")] = "ot",
-    repressive: Annotated[bool, Option("--repressive", help="The peaks are of a repressive mark.")] = False,
+    repressive: options.Repressive = False,
     check_build: options.CheckBuild = True,
     figure: Annotated[bool, Option(help="Compute a UMAP, and draw it.")] = True,
     rna_modality: options.RnaModality = "rna",
@@ -58,13 +55,13 @@ def integrate(
         raise ValueError(f"{method!r} learns from the RNA cells' types. Pass --label-key.")
     batches, layers = options.one_or_named(batch_key, "--batch-key"), options.one_or_named(layer, "--layer")
     by_sample = options.one_or_named(fragments, "--fragments")
-    fragment_files = [by_sample] if isinstance(by_sample, str) else (by_sample or {}).values()
-    inputs = [*(files or []), rna, atac, *options.gene_files(genes), *map(Path, fragment_files)]
-    outputs = _outputs(out, figure)
+    inputs = [*(files or []), rna, atac, *options.gene_files(genes), *options.fragment_files(by_sample)]
+    (result,) = options.output_files(out, "integrated", (".h5mu",))
+    outputs = [result, result.with_suffix(".csv"), *([result.with_suffix(".png")] if figure else [])]
     options.check_files(inputs, outputs, overwrite=overwrite)
 
     mdata = mb.io.read(*(files or []), rna=rna, atac=atac)
-    names = {"rna": rna_modality, "atac": atac_modality}
+    names: dict[str, Any] = {"rna": rna_modality, "atac": atac_modality}
     data = read_unpaired(mdata, rna_modality, atac_modality, layer=layers, batch_key=batches)
     n_cells = max(data.rna.n_cells, data.atac.n_cells)
     del data
@@ -77,7 +74,7 @@ def integrate(
         mb.pp.annotate_genes(mdata, genes, check_build, **names)
     if by_sample is not None:
         linking = linking or (default_linking(embedding.info) if steps == ("activity",) else "signac")
-        keys = {"sample_key": sample_key, "barcode_key": barcode_key}
+        keys: dict[str, Any] = {"sample_key": sample_key, "barcode_key": barcode_key}
         mb.tl.gene_activity(mdata, linking, fragments=by_sample, layer=layers, rng=seed, **keys, **names)
     mb.tl.unpaired_embed(
         mdata,
@@ -95,12 +92,3 @@ def integrate(
     if figure:
         mb.tl.joint_umap(mdata, rng=seed, **names)
     write_results(mdata, outputs, **names)
-
-
-def _outputs(out: Path, figure: bool) -> list[Path]:
-    if out.is_dir() or not out.suffix:
-        out.mkdir(exist_ok=True)
-        out = out / "integrated.h5mu"
-    if out.suffix != ".h5mu":
-        raise ValueError(f"--out must be an .h5mu file or a folder, not {out}.")
-    return [out.with_suffix(suffix) for suffix in (".h5mu", ".csv", ".png")[: 3 if figure else 2]]

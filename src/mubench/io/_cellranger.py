@@ -64,7 +64,8 @@ def _read_mtx(path: Path) -> AnnData:
     var = _features(_beside(path, "features.tsv", "genes.tsv", "peaks.bed"))
     barcodes = _table(_beside(path, "barcodes.tsv"))[0]
     with xopen(path, "rb", threads=0) as file:
-        counts = mmread(BufferedReader(file, 2**20), spmatrix=False)  # it reads a kilobyte at a time
+        # mmread asks for a kilobyte at a time.
+        counts = mmread(BufferedReader(file, 2**20), spmatrix=False)  # type: ignore[type-var]
     if counts.shape != (len(var), len(barcodes)):
         raise ValueError(
             f"the matrix is {counts.shape[0]} features x {counts.shape[1]} cells, but the files beside it list "

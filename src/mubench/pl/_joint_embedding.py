@@ -1,6 +1,7 @@
 """The joint embedding, by modality and by label."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -98,17 +99,17 @@ def joint_embedding(
 
 def _scatter(ax: Axes, points: np.ndarray, values: pd.Series, area: float) -> None:
     absent = values.isna().to_numpy()
-    style = {"s": area, "linewidths": 0, "rasterized": True}
+    style: dict[str, Any] = {"s": area, "linewidths": 0, "rasterized": True}
     if absent.any():
-        ax.scatter(*points[absent, :2].T, color=GREY, alpha=0.4, **style)
-    points, values = points[~absent, :2], values[~absent]
+        ax.scatter(points[absent, 0], points[absent, 1], color=GREY, alpha=0.4, **style)
+    (x, y), values = points[~absent, :2].T, values[~absent]
     if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
-        dots = ax.scatter(*points.T, c=values.to_numpy(float), cmap=SCORE_COLORMAP, **style)
+        dots = ax.scatter(x, y, c=values.to_numpy(float), cmap=SCORE_COLORMAP, **style)
         ax.figure.colorbar(dots, ax=ax, shrink=0.6)
         return
     labels = values.astype("category").cat
     colors = palette(labels.categories)
-    ax.scatter(*points.T, c=to_rgba_array([colors[name] for name in labels.categories])[labels.codes], **style)
+    ax.scatter(x, y, c=to_rgba_array([colors[name] for name in labels.categories])[labels.codes], **style)
     shown = sorted(labels.categories[np.unique(labels.codes)], key=lambda name: name == UNKNOWN)
     if len(shown) <= _MOST_LEGEND_ENTRIES:
         side_legend(ax, [_shortened(str(name)) for name in shown], [colors[name] for name in shown])

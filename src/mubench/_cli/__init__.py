@@ -63,10 +63,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _say(kind: str, message: object) -> None:
+    from tqdm import tqdm
+
     text = " ".join(str(message).split())
     for keyword, option in _OPTIONS.items():
         text = text.replace(keyword, option)
-    typer.echo(text if kind == "info" else f"{kind}: {text}", err=True)
+    tqdm.write(text if kind == "info" else f"{kind}: {text}", file=sys.stderr)  # above any progress bar
 
 
 class _Echo(logging.Handler):

@@ -12,12 +12,9 @@ GRAPH = "feature_graph"
 
 
 def edge_table(graph: Graph, peaks: pd.Index) -> pd.DataFrame:
-    """A graph as rows of `peak`, `gene` and `weight`."""
+    """A graph as rows of `peak`, `gene` and `weight`. The categories of `peak` are all that the graph has seen."""
     edges = graph.weights.tocoo()
-    peak, gene = (
-        pd.Categorical.from_codes(codes, names).remove_unused_categories()
-        for codes, names in ((edges.row, peaks), (edges.col, graph.genes))
-    )
+    peak, gene = pd.Categorical.from_codes(edges.row, peaks), pd.Categorical.from_codes(edges.col, graph.genes)
     return pd.DataFrame({"peak": peak, "gene": gene, "weight": edges.data.astype(np.float32)})
 
 

@@ -16,6 +16,7 @@ from mubench._genome.build import check_start_sites
 from mubench._genome.chromosomes import reconcile
 from mubench._genome.fragments import Fragments
 from mubench._genome.samples import check_enough_peaks, check_no_blocks
+from mubench._log import logger
 from mubench.methods._assay import Assay
 from mubench.methods._linking import Activity, Graph, LinkingData, run_linking
 from mubench.methods._registry import Method
@@ -58,6 +59,9 @@ def stored_linking(mdata: MuData, step: str, rna: str, atac: Assay) -> Activity 
     if step == "activity" and ACTIVITY in adata.obsm:
         linking = read_activity(mdata, atac.name)
     elif step == "graph" and GRAPH in mdata.uns and len(edges := read_edges(mdata, rna, atac.name)):
+        if not atac.features.isin(edges["peak"].cat.categories).all():
+            logger.warning("The stored graph is not used, as it was built for other peaks than those of %r", atac.name)
+            return None
         peaks = atac.features.get_indexer(edges["peak"])
         columns, genes = pd.factorize(edges["gene"].to_numpy(object))
         kept = peaks >= 0

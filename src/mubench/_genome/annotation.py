@@ -32,7 +32,7 @@ def read_annotation(source: str | PathLike[str] | pd.DataFrame, *, zero_based: b
         is_bed = ".bed" in map(str.lower, path.suffixes)
         if _GTF_RECORD.match(opening):
             return read_gtf(blocks, opening, str(path))
-        if header is not None:
+        if header is not None and "\0" not in opening:
             zero_based = True if is_bed and zero_based is None else zero_based
             return read_table(b"".join(blocks).decode(errors="replace"), header, str(path), zero_based)
         if _BED_RECORD.match(opening):

@@ -15,7 +15,10 @@ _LEAST_MATCHED_SHARE = 0.05  # human and mouse symbols agree for under 1% of gen
 
 _NEAR = 200
 _SHIFTS = np.array([-20_000, -15_000, -10_000, -6_000, 6_000, 10_000, 15_000, 20_000])
-_LEAST_ENRICHMENT = 2  # real peaks reach 4 and more on their own build, and about 1.1 on the next
+# Real peaks are at start sites 4 times as often as by chance, or more; on the next build, at most 1.5 times.
+_RIGHT_ENRICHMENT = 3
+_WRONG_ENRICHMENT = 1.75
+_FEWEST_PEAKS = 300
 _MOST_PEAKS = 50_000
 _SAMPLED_CELLS = 500
 _LEVEL = 1e-4
@@ -65,9 +68,9 @@ def check_start_sites(genes: pd.DataFrame, peaks: pd.DataFrame, signal: Any = No
         openness = np.asarray((some > 0).sum(axis=0)).ravel()
         peaks = peaks.iloc[np.argsort(-openness, kind="stable")[:_MOST_PEAKS]]
     observed, expected, possible = start_site_hits(genes, peaks)
-    wanted = _LEAST_ENRICHMENT * expected
     logger.debug("%d peaks lie at start sites, against %.1f by chance", observed, expected)
-    if wanted < possible / 2 and pdtr(observed, wanted) < _LEVEL:
+    can_tell = len(peaks) >= _FEWEST_PEAKS and _RIGHT_ENRICHMENT * expected < 0.75 * possible
+    if can_tell and observed < _WRONG_ENRICHMENT * expected and pdtr(observed, _RIGHT_ENRICHMENT * expected) < _LEVEL:
         raise ValueError(
             f"The peaks do not pile up at the annotation's start sites: {observed} of those examined lie at one, and "
             f"{expected:.0f} would by chance. The annotation is probably of another genome build than the peaks "

@@ -62,23 +62,24 @@ class Sample:
 class Fragments:
     """The fragments of numbered cells, which are read from their files on each pass. Barcodes stay inside."""
 
-    def __init__(self, samples: Sequence[Sample], chromosomes: Chromosomes, kept: np.ndarray | None = None) -> None:
+    def __init__(self, samples: Sequence[Sample], chromosomes: Chromosomes) -> None:
         self._samples, self._chromosomes = samples, chromosomes
-        self._n_known = sum(len(sample.cells) for sample in samples)
-        self._kept = np.arange(self._n_known) if kept is None else kept
+        self.n_cells = sum(len(sample.cells) for sample in samples)
         self.was_read = False
 
-    @property
-    def n_cells(self) -> int:
-        """The number of cells."""
-        return len(self._kept)
-
     def take_cells(self, positions: np.ndarray) -> "Fragments":
-        """Keep these cells, each at most once, in this order."""
-        kept = self._kept[positions]
-        if len(np.unique(kept)) < len(kept):
+        """Keep these cells, each at most once, in this order. Nothing remains of the earlier order."""
+        row = np.full(self.n_cells, -1, np.int32)
+        row[positions] = np.arange(len(positions))
+        if (row >= 0).sum() < len(positions):
             raise ValueError("A cell's fragments cannot be taken twice.")
-        return Fragments(self._samples, self._chromosomes, kept)
+        samples = []
+        for sample in self._samples:
+            rows = row[sample.cells]
+            if len(kept := np.argsort(rows)[(rows < 0).sum() :]):
+                spellings = [spelling[kept] for spelling in sample.spellings]
+                samples.append(Sample(sample.path, rows[kept], spellings, sample.depth[kept]))
+        return Fragments(samples, self._chromosomes)
 
     def batches(self) -> Iterator[FragmentBatch]:
         """Every fragment of these cells once, in the files' order, whatever its number of duplicates.
@@ -87,19 +88,16 @@ class Fragments:
         cells raises ValueError, at the latest when it ends.
         """
         self.was_read = True
-        row = np.full(self._n_known, -1, np.int32)
-        row[self._kept] = np.arange(self.n_cells)
         with progress(None, "Reading fragments", unit="", unit_scale=True) as bar:
             for sample in self._samples:
-                rows = row[sample.cells]
-                for cell, spans in _read_sample(sample, self._chromosomes) if (rows >= 0).any() else ():
+                rows = sample.cells.astype(np.int32)
+                for cell, spans in _read_sample(sample, self._chromosomes):
                     bar.update(len(cell))
-                    kept = (cell := rows[cell]) >= 0
-                    yield FragmentBatch(cell, spans) if kept.all() else FragmentBatch(cell[kept], spans.take(kept))
+                    yield FragmentBatch(rows[cell], spans)
 
     def digest(self) -> str:
         """A key for caches, which changes with the files, the cells and their order."""
-        summary = hashlib.sha256(self._kept.tobytes() + repr(sorted(self._chromosomes.aliases.items())).encode())
+        summary = hashlib.sha256(repr(sorted(self._chromosomes.aliases.items())).encode())
         for sample in self._samples:
             status = sample.path.stat()
             summary.update(f"{sample.path.resolve()} {status.st_size} {status.st_mtime_ns}".encode())
@@ -134,10 +132,10 @@ def _read_sample(sample: Sample, chromosomes: Chromosomes) -> Iterator[FragmentB
 
 
 def _read_columns(path: Path) -> Iterator[tuple[pa.Array, np.ndarray, np.ndarray, pa.Array]]:
-    n_columns, last = 0, b"\n"
+    n_columns = 0
     with closing(line_blocks(path)) as blocks:
         for block in blocks:
-            block, last = without_comments(block), block[-1:]
+            block = without_comments(block)
             if not n_columns:
                 block, n_columns = _check_opening(block.lstrip(), path)
             if not block or block.isspace():
@@ -153,9 +151,18 @@ def _read_columns(path: Path) -> Iterator[tuple[pa.Array, np.ndarray, np.ndarray
             if (bad := (start < 0) | (end <= start) | (end >= LARGEST_COORDINATE)).any():
                 shown = examples(f"{chrom[row]}:{start[row]}-{end[row]}" for row in np.flatnonzero(bad))
                 raise ValueError(f"{path} has fragments with impossible coordinates ({shown}). Remove those lines.")
+            if not block.endswith((b"\n", b"\r")):
+                _check_ending(block, barcode, path)
             yield chrom, start, end, barcode
-    if last not in b"\r\n":
-        logger.warning("The last line of %s has no line break: make sure that the file is not truncated", path)
+
+
+def _check_ending(block: bytes, barcode: pa.Array, path: Path) -> None:
+    """A last line without a line break is either typed by hand or cut."""
+    lengths = pc.binary_length(barcode).to_numpy()
+    is_cut_barcode = block.endswith(barcode[-1].as_py().encode()) and lengths[-1] < lengths[:-1].min(initial=0xFFFF)
+    if block.endswith(b"\t") or (len(lengths) > 1 and is_cut_barcode):
+        raise ValueError(f"{path} is truncated: its last line is incomplete. Download or copy it again.")
+    logger.warning("The last line of %s has no line break: make sure that the file is not truncated", path)
 
 
 def _check_opening(block: bytes, path: Path) -> tuple[bytes, int]:

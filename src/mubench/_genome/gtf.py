@@ -31,6 +31,8 @@ def read_gtf(blocks: Iterable[bytes], first_record: str, source: str) -> Annotat
     is_gff3 = bool(_GFF3_ATTRIBUTES.match(fields[8]))
     runs, exons, n_runs = [], [], 0
     for block in blocks:
+        if block[block.rfind(b"\n") + 1 :].count(b'"') % 2:
+            raise ValueError(f"{source} is truncated: it ends inside a value. Download or copy it again.")
         sequences = block.find(b"##FASTA") if b"#" in block else -1
         lines = without_comments(block if sequences < 0 else block[:sequences])
         if lines and not lines.isspace():

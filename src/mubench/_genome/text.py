@@ -18,6 +18,7 @@ LONGEST_LINE = 1_000_000
 
 _PIECES_PER_BLOCK = 12
 _COMMENT = re.compile(rb"\n#[^\n]*")
+_BLANK_ROW = re.compile(rb"(?m)^[ \t]+\r?$")
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
@@ -54,18 +55,19 @@ def without_comments(block: bytes) -> bytes:
 def parse_tabbed(block: bytes, n_columns: int, types: dict[int, pa.DataType]) -> list[pa.Array]:
     """The wanted columns of tab-separated lines. Blank lines are skipped; other faults raise `pa.ArrowInvalid`."""
     names = [str(column) for column in range(n_columns)]
-    table = csv.read_csv(
-        pa.py_buffer(block),
+    options = (
         csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-        csv.ParseOptions(
-            delimiter="\t", quote_char=False, invalid_row_handler=lambda row: "error" if row.text.strip() else "skip"
-        ),
+        csv.ParseOptions(delimiter="\t", quote_char=False),
         csv.ConvertOptions(
             column_types={names[column]: kind for column, kind in types.items()},
             include_columns=[names[column] for column in types],
             null_values=[],
         ),
     )
+    try:
+        table = csv.read_csv(pa.py_buffer(block), *options)
+    except pa.ArrowInvalid:  # looking for rows of blanks beforehand would take as long as parsing
+        table = csv.read_csv(pa.py_buffer(_BLANK_ROW.sub(b"", block)), *options)
     return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
 

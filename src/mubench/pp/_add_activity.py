@@ -19,6 +19,7 @@ def add_activity(
     activity: AnnData | pd.DataFrame,
     *,
     layer: str | None = None,
+    is_log: bool | None = None,
     barcode_key: str | None = None,
     rna: str = "rna",
     atac: str = "atac",
@@ -37,6 +38,9 @@ def add_activity(
         Cells x genes, or a DataFrame of genes x cells as R writes it. It must have every ATAC cell, in any order.
     layer
         The layer of `activity` to take.
+    is_log
+        Whether the values are log-normalised. By default they are taken to be if they are fractions, none is above
+        20, and the cells' totals differ.
     barcode_key
         The `obs` column of the ATAC modality with the cells' names in `activity`, if they differ from its own.
     rna, atac
@@ -74,9 +78,12 @@ def add_activity(
     rows = _rows(cells, names)
     assay = read_matrix(activity, "gene activity", layer=layer).take_cells(rows)
     assay.require("counts", "linear", "log")
+    if is_log is not None and assay.scale != "counts":
+        assay = replace(assay, scale="log" if is_log else "linear")
+    logger.info("The activity is taken to be %s", "log-normalised" if assay.scale == "log" else "on a linear scale")
     assay = replace(assay, features=_as_in_rna(assay.features, expression))
     mdata = writable(mdata, copy, key_added)
-    params = {"method": "ready", "layer": layer, "barcode_key": barcode_key, "rna": rna, "atac": atac}
+    params = {"method": "ready", "layer": layer, "is_log": is_log, "barcode_key": barcode_key, "rna": rna, "atac": atac}
     store_activity(mdata, atac, key_added, replace(assay, values=assay.values.copy()), params)
     return mdata if copy else None
 

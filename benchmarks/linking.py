@@ -1,0 +1,58 @@
+"""Time every linking method on the real data, and measure how often the genome check is right.
+
+python benchmarks/linking.py [--data pbmc10k_2000 snare_adult_cortex]
+"""
+
+import argparse
+import time
+
+import mudata as md
+import numpy as np
+from harness import CORTEX, DATA, PBMC, load, report, seconds
+
+import mubench as mb
+from mubench._access.linking import read_linking_data
+from mubench._access.modality import read_assay
+from mubench._genome.annotation import read_annotation
+from mubench._genome.build import check_start_sites
+from mubench._genome.chromosomes import reconcile
+from mubench._genome.peaks import peak_table
+
+WRONG_BUILD = {"hg38": "hg19", "mm10": "mm39"}
+DRAWS = 50
+
+
+def time_methods(name):
+    mdata = load(name)
+    atac = read_assay(mdata, "atac")
+    report(f"{name}, reading and checking", seconds=seconds(lambda: read_linking_data(mdata, "rna", atac), 5))
+    for step, run in (("graph", mb.tl.feature_graph), ("activity", mb.tl.gene_activity)):
+        for method in mb.methods.available(step)["name"]:
+            first = seconds(lambda run=run, method=method: run(mdata, method))
+            cpu = time.process_time()
+            second = seconds(lambda run=run, method=method: run(mdata, method))
+            report(f"{name}, {step} {method}", first=first, second=second, cpu=time.process_time() - cpu)
+
+
+def count_refusals(name):
+    """Of random subsets of the peaks, how many are refused with the right build and with the next."""
+    mdata, rng = md.read_h5mu(DATA / "rna_atac" / f"{name}.h5mu"), np.random.default_rng(0)
+    for build in (mdata.uns["genome"], WRONG_BUILD[mdata.uns["genome"]]):
+        annotation = read_annotation(DATA / "genes" / f"genes_{build}.tsv.gz")
+        genes, peaks, _ = reconcile(annotation.genes, peak_table(mdata["atac"].var), None)
+        refused = dict.fromkeys((300, 1000, 3000, 5000), 0)
+        for size in np.repeat(list(refused), DRAWS):
+            try:
+                check_start_sites(genes, peaks.sample(size, random_state=rng))
+            except ValueError:
+                refused[size] += 1
+        report(f"{name} on {build}, refused of {DRAWS}", **{f"{size} peaks": n for size, n in refused.items()})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", nargs="+", default=[PBMC, CORTEX])
+    for name in parser.parse_args().data:
+        time_methods(name)
+    for name in (PBMC, "pbmc10k_40_allfeatures", CORTEX, "pairedtag_h3k4me3"):
+        count_refusals(name)

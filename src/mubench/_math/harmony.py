@@ -35,6 +35,7 @@ def harmonise(
         sigma=sigma,
         nclust=int(np.clip(round(len(x) / 30), 2, 100)),
         max_iter_harmony=max_iter,
+        epsilon_harmony=1e-4,  # as published; harmonypy's own 1e-2 stops before strong batches have met
         verbose=False,
         random_state=int(rng.integers(2**31)),
         ncores=n_threads(),

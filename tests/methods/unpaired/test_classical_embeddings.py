@@ -58,7 +58,7 @@ def test_another_linking_serves(unpaired, score, method, linking):
 
 @pytest.fixture(scope="module")
 def batched():
-    return mb.pp.unpair(mb.datasets.simulate_multiome(600, n_types=4, batch_effect=1))
+    return mb.pp.unpair(mb.datasets.simulate_multiome(600, n_types=4, batch_effect=0.6))
 
 
 def same_batch_share(adata):
@@ -70,8 +70,8 @@ def same_batch_share(adata):
 @pytest.mark.parametrize("method", METHODS)
 def test_batches_are_merged(batched, method):
     plain, merged = (mb.tl.unpaired_embed(batched, method, batch_key=key, copy=True) for key in (None, "batch"))
-    for name in "rna", "atac":
-        assert same_batch_share(merged[name]) < min(same_batch_share(plain[name]) - 0.03, 0.75)
+    before, after = (max(same_batch_share(mdata[name]) for name in ("rna", "atac")) for mdata in (plain, merged))
+    assert after < min(before - 0.1, 0.7)  # 0.5 is perfect mixing
 
 
 @pytest.mark.parametrize("method", ["bindsc", "multimap"])

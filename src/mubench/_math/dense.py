@@ -1,6 +1,7 @@
 """Small operations on dense cells x dimensions arrays."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 
 def unit_rows(x: np.ndarray) -> np.ndarray:
@@ -25,10 +26,14 @@ def inverse_root(covariance: np.ndarray) -> np.ndarray:
     return (vectors[:, kept] / np.sqrt(values[kept])) @ vectors[:, kept].T
 
 
+def residuals(x: np.ndarray, design: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """What least squares on the columns of `design`, under optional row weights, leaves of `x`."""
+    weighted = design.T if weights is None else design.T * weights
+    return x - design @ np.linalg.lstsq(weighted @ design, weighted @ x, rcond=1e-10)[0]
+
+
 def group_sums(x: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
     """Sum the rows of `x`, dense or sparse, within each group."""
-    from scipy.sparse import csr_array
-
     members = csr_array((np.ones(len(groups), np.float32), (groups, np.arange(len(groups)))), (n_groups, len(groups)))
     return members @ x
 

@@ -1,4 +1,4 @@
-"""Products, scalings and moments of sparse matrices. All take CSR arrays of float32, and none changes its input."""
+"""Products, scalings and moments of sparse matrices. All take CSR arrays of float32."""
 
 import numba
 import numpy as np
@@ -41,13 +41,17 @@ def with_data(matrix: csr_array, data: np.ndarray) -> csr_array:
     return csr_array((data.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
-def scale(matrix: csr_array, *, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> csr_array:
-    """Multiply each row and each column by its factor."""
+def scale(
+    matrix: csr_array, *, rows: np.ndarray | None = None, columns: np.ndarray | None = None, overwrite: bool = False
+) -> csr_array:
+    """Multiply each row and each column by its factor; with `overwrite`, in the memory of a matrix that you own."""
     row_factors, column_factors = (
         np.ones(size, np.float32) if factors is None else np.asarray(factors, np.float32).reshape(size)
         for factors, size in zip((rows, columns), matrix.shape, strict=True)
     )
-    return with_data(matrix, _scaled(matrix.indptr, matrix.indices, matrix.data, row_factors, column_factors))
+    out = matrix.data if overwrite else np.empty(len(matrix.data), np.float32)
+    _scale(matrix.indptr, matrix.indices, matrix.data, row_factors, column_factors, out)
+    return with_data(matrix, out)
 
 
 def row_sums(matrix: csr_array, power: int = 1) -> np.ndarray:
@@ -121,14 +125,12 @@ def _scatter(
 
 
 @numba.njit(cache=True, nogil=True)
-def _scaled(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, rows: np.ndarray, columns: np.ndarray
-) -> np.ndarray:
-    out = np.empty(len(data), np.float32)
+def _scale(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray
+) -> None:
     for row in range(len(rows)):
         for entry in range(indptr[row], indptr[row + 1]):
             out[entry] = data[entry] * rows[row] * columns[indices[entry]]
-    return out
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

@@ -4,32 +4,84 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mubench._math.sparse import column_counts
-from mubench.methods._assay import Assay
+from mubench._log import progress
+from mubench._math.dense import unit_rows
+from mubench._math.graph import neighbor_matrix
+from mubench._math.neighbors import nearest
+from mubench._math.sparse import matmul
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._linked.recipe import fit
+from mubench.methods.unpaired._checks import check_whole
+from mubench.methods.unpaired._linked.align import align
+from mubench.methods.unpaired._linked.balance import balance
+from mubench.methods.unpaired._linked.evidence import held_out_evidence
+from mubench.methods.unpaired._linked.problem import Anchors, pose
+from mubench.methods.unpaired._linked.refine import refine
+
+_RELIABLE_ENOUGH = 0.15  # below it, refinement finds structure in noise
+_SMOOTHING_NEIGHBORS = 10
+_SW = 2
 
 
-@register("unpaired", "linked_ot", needs=["linking"], linking="decay", use_when="The default.", citation="mubench")
+@register(
+    "unpaired",
+    "linked_ot",
+    needs=["linking"],
+    linking="decay",
+    use_when="The default: the most accurate here, in seconds, also when the two sides' proportions differ.",
+    citation="mubench",
+)
 @dataclass(frozen=True, kw_only=True)
 class LinkedOT:
-    """Align each modality's own axes through peak-gene links, then refine by transport."""
+    """Align each modality's own axes through peak-gene links, then refine by transport to RNA metacells.
 
-    n_comps: int = 20
+    Attributes
+    ----------
+    n_comps
+        The RNA components that span the joint space. The embedding has up to twice as many columns.
+    n_genes
+        The variable genes from which they are found.
+    balance_rounds
+        Rounds of weighing cells so that both sides hold the same mixture of types.
+    refine_rounds
+        Rounds of refinement; 0 keeps the closed-form alignment.
+    n_metacells
+        The RNA metacells that ATAC cells are transported to.
+    """
+
+    n_comps: int = 32
     n_genes: int = 3000
+    balance_rounds: int = 3
+    refine_rounds: int = 5
+    n_metacells: int = 300
 
-    def __call__(self, data: UnpairedData, rng: np.random.Generator) -> Embedding:
-        genes = data.rna.variable_features(self.n_genes)
-        rna = data.rna.take_features(genes)
-        if data.activity is None:
-            links = data.graph[:, genes]
-            linked = np.flatnonzero(column_counts(links))
-            activity = Assay.of("activity", data.atac.counts() @ links[:, linked], rna.features[linked])
-        else:
-            activity = data.activity.take_features(np.flatnonzero(data.activity.features.isin(rna.features)))
-        expression = rna.log_normalised(None)
-        shared = expression[:, rna.features.get_indexer(activity.features)]
-        return Embedding(
-            *fit(expression, shared, activity.log_normalised(None), data.atac.counts(), data.atac.depth, data.sign, rng)
-        )
+    def __post_init__(self) -> None:
+        check_whole(self, n_comps=2, n_genes=2, balance_rounds=0, refine_rounds=0, n_metacells=2)
+
+    def __call__(self, data: UnpairedData, rng: np.random.Generator, anchors: Anchors | None = None) -> Embedding:
+        with progress(None, "linked_ot", total=4) as steps:
+            problem = pose(data, rng, n_comps=self.n_comps, n_genes=self.n_genes, anchors=anchors)
+            steps.update()
+            weights = problem.even_weights()
+            start = align(problem, weights)
+            details = {"evidence": held_out_evidence(problem, start, weights)._asdict()}
+            steps.update()
+            if start.reliability < _RELIABLE_ENOUGH and anchors is None:
+                return Embedding(unit_rows(start.rna), unit_rows(start.atac), details)
+            for _ in range(self.balance_rounds):
+                if (balanced := balance(start, rng)) is None:
+                    break
+                weights, start = balanced, align(problem, balanced)
+            steps.update()
+            rna, atac = unit_rows(start.rna), unit_rows(start.atac)
+            if self.refine_rounds:
+                refined = refine(problem, start, weights, rng, n_metacells=self.n_metacells, rounds=self.refine_rounds)
+                trust = _SW * max(start.reliability, _RELIABLE_ENOUGH) ** 2
+                rna, atac = (np.hstack([unit_rows(b), trust * a]) for a, b in zip((rna, atac), refined, strict=True))
+            return Embedding(unit_rows(_smoothed(rna)), unit_rows(atac), details)
+
+
+def _smoothed(rna: np.ndarray) -> np.ndarray:
+    """Move each RNA cell halfway to its neighbours, as the ATAC cells' places are denoised already."""
+    neighbors = nearest(rna, k=_SMOOTHING_NEIGHBORS, metric="cosine").indices
+    return rna + matmul(neighbor_matrix(neighbors, np.full(neighbors.shape, 1 / neighbors.shape[1]), len(rna)), rna)

@@ -1,0 +1,113 @@
+"""Both reduced modalities and the links between them: what the later steps work on."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+
+from mubench._math.dense import residuals
+from mubench._math.normalise import standardise
+from mubench._math.sparse import column_counts, column_moments, reciprocal, rmatmul, row_sums
+from mubench.methods._embedding import UnpairedData
+from mubench.methods.unpaired._linked.reduce import components, weigh
+
+_GENOME_BLOCKS = 40
+
+
+class Anchors(NamedTuple):
+    """Rows of the two modalities that are known to be the same cells."""
+
+    rna: np.ndarray
+    atac: np.ndarray
+
+
+class Weights(NamedTuple):
+    """A weight per cell; each modality's sum to 1."""
+
+    rna: np.ndarray
+    atac: np.ndarray
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The input of the alignment.
+
+    Attributes
+    ----------
+    rna, atac
+        Cells x components.
+    peaks
+        The weighted ATAC matrix.
+    expression
+        RNA cells x linked genes, log-normalised, in units of each gene's deviation.
+    signal
+        ATAC cells x the features that are linked to genes: the peaks, or else the gene activity.
+    links
+        Those features x linked genes; negative for a repressive mark.
+    depth
+        ATAC cells x 2: ones, and centred log depth.
+    batches
+        Each ATAC cell's batch, if there are any.
+    anchors
+        Known pairs, in a mosaic.
+    """
+
+    rna: np.ndarray
+    atac: np.ndarray
+    peaks: csr_array
+    expression: csr_array
+    signal: csr_array
+    links: csr_array
+    depth: np.ndarray
+    batches: np.ndarray | None
+    anchors: Anchors | None
+
+    def even_weights(self) -> Weights:
+        """The same weight for every cell."""
+        return Weights(*(np.full(len(side), 1 / len(side)) for side in (self.rna, self.atac)))
+
+    def gene_loadings(self, rna: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """How each linked gene follows each centred RNA component, relative to the average linked gene."""
+        loadings = rmatmul(self.expression, rna * weights[:, None])
+        loadings = loadings * reciprocal(column_moments(self.expression, weights)[1])[:, None]
+        return loadings - np.average(loadings, axis=0, weights=np.abs(self.links.sum(axis=0)))
+
+    def halves(self) -> np.ndarray:
+        """2 x features: alternate stretches of the linked features, so that few genes have links in both halves."""
+        linked = np.cumsum(row_sums(self.links, 2) > 0)
+        return (linked * _GENOME_BLOCKS // (linked[-1] + 1)) % 2 == np.arange(2)[:, None]
+
+    def clean(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Features of the ATAC cells, centred, without the effects of depth and batch."""
+        if self.batches is not None:
+            # Given the cells' corrected positions, so that a type found in one batch is not taken for its effect.
+            members = np.eye(self.batches.max() + 1)[self.batches]
+            apart = residuals(members, np.column_stack([self.depth, self.atac]), weights)
+            effects = np.linalg.lstsq(apart.T * weights @ apart, apart.T * weights @ features, rcond=1e-6)[0]
+            features = features - members @ effects
+        return residuals(features, self.depth, weights)
+
+
+def pose(
+    data: UnpairedData, rng: np.random.Generator, *, n_comps: int, n_genes: int, anchors: Anchors | None = None
+) -> Problem:
+    """Reduce both modalities, and line up the links. Every linked gene counts, variable or not."""
+    if data.activity is None or data.atac.reduced is None:
+        data.atac.require("counts")
+    variable = data.rna.take_features(data.rna.variable_features(n_genes))
+    if len(variable.features) < 2:
+        raise ValueError(f"The cells of {data.rna.name!r} do not differ from each other, so there is nothing to align.")
+    rna = components(variable, weigh(variable), np.ones((variable.n_cells, 1)), rng)[:, :n_comps]
+    peaks, log_depth = weigh(data.atac), np.log(data.atac.depth)
+    depth = np.column_stack([np.ones(len(log_depth)), log_depth - log_depth.mean()])
+    if data.graph is None:
+        linked, activity = data.shared_genes()
+        signal = standardise(activity.log_normalised(None))[0]
+        links = eye_array(len(linked.features), dtype=np.float32, format="csr")
+    else:
+        genes = np.flatnonzero(column_counts(data.graph))
+        linked, signal, links = data.rna.take_features(genes), peaks, data.graph[:, genes]
+    expression = standardise(linked.log_normalised(None))[0]
+    atac = components(data.atac, peaks, depth, rng)
+    return Problem(rna, atac, peaks, expression, signal, data.sign * links, depth, data.atac.batches, anchors)

@@ -39,7 +39,7 @@ def full_matching(costs: coo_array, most_partners: int) -> np.ndarray:
 def closest_within_hops(
     graph: csr_array, points: np.ndarray, sources: np.ndarray, targets: np.ndarray, *, rank: int, k: int
 ) -> np.ndarray:
-    """Each source's `k` closest points among the targets fewer hops away than its `rank`-th; -1 fills up a row."""
+    """Each source's `k` closest targets, of those adjacent or fewer hops away than its `rank`-th; -1 fills a row."""
     is_target = np.zeros(len(points), bool)
     is_target[targets] = True
     found = np.full((len(sources), k), -1)
@@ -76,7 +76,7 @@ def _search(
                     seen[neighbor] = True
             for position in range(stop, end):
                 n_targets += is_target[queue[position]]
-            if n_targets >= rank:
+            if n_targets >= rank and start > 0:
                 break
             start, stop = stop, end
         costs[:] = 3e38

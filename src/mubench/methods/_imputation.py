@@ -1,10 +1,10 @@
 """Carry expression from the RNA cells to the ATAC cells that lie near them."""
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, hstack
 
 from mubench._log import progress
-from mubench._math.blocks import map_blocks, n_threads, row_blocks
+from mubench._math.blocks import row_blocks
 from mubench._math.graph import neighbor_matrix
 from mubench._math.neighbors import Metric, nearest
 from mubench._math.sparse import matmul, reciprocal
@@ -19,13 +19,7 @@ def donor_weights(reference: np.ndarray, query: np.ndarray, *, k: int, metric: M
 
 
 def weighted_means(weights: csr_array, values: csr_array) -> csr_array:
-    """`weights @ values`, a block of cells at a time, from the donors of that block alone."""
-
-    def block(rows: slice) -> csr_array:
-        part = weights[rows]
-        donors = np.unique(part.indices)
-        return csr_array(matmul(part[:, donors], values[donors].toarray()))
-
-    blocks = row_blocks(weights.shape[0], values.shape[1] * int(np.diff(weights.indptr).max()), 2**24)
-    rounds = progress(row_blocks(len(blocks), 1, 4 * n_threads()), "imputing")
-    return vstack([part for some in rounds for part in map_blocks(block, blocks[some])], format="csr")
+    """`weights @ values`, a block of genes at a time, so that only the result is ever held whole."""
+    by_gene, blocks = values.tocsc(), row_blocks(values.shape[1], max(weights.shape), 2**21)
+    parts = [csr_array(matmul(weights, by_gene[:, genes].toarray("C"))) for genes in progress(blocks, "imputing")]
+    return hstack(parts, format="csr")

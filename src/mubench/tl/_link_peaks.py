@@ -1,6 +1,6 @@
 """Peak-gene links from unpaired cells."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import get_args
 
 import numpy as np
@@ -13,6 +13,7 @@ from mubench._access.linking import read_linking_data
 from mubench._access.modality import PerModality, placed_cells, read_joint
 from mubench._access.peak_links import PEAK_LINKS, atac_label_column, read_types
 from mubench._access.store import Seed, record, writable
+from mubench._access.transfer_assays import is_repressive
 from mubench._access.unpaired import read_unpaired
 from mubench._genome.intervals import Intervals, on_minus_strand, start_sites
 from mubench._log import examples, logger
@@ -100,8 +101,7 @@ def link_peaks(
         logger.warning("%d genes (%s) have no coordinates, and so no links", len(unplaced), examples(unplaced))
     traits = _read_traits(mdata[atac].var, [match] if isinstance(match, str) else list(match), atac)
     if repressive is None:
-        made = mdata.uns.get(use_rep)
-        repressive = isinstance(made, Mapping) and bool(made.get("params", {}).get("repressive"))
+        repressive = is_repressive(mdata, use_rep)
     mdata = writable(mdata, copy, key_added)
 
     if label_key is None:

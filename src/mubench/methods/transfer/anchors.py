@@ -62,7 +62,8 @@ class Anchors:
         to_query = nearest(data.reference, data.query, k=k, metric="cosine").indices
         to_reference = nearest(data.query, data.reference, k=k, metric="cosine").indices
         forward = _members(to_query[:, : self.k_anchor], len(data.query))
-        cells, partners = (_members(to_reference[:, : self.k_anchor], len(data.reference)) * forward.T).nonzero()
+        backward = _members(to_reference[:, : self.k_anchor], len(data.reference))
+        cells, partners = (backward * forward.T).sorted_indices().nonzero()
         kept = self._filter(data, partners, cells)
         cells, partners = cells[kept], partners[kept]
         logger.info("%d anchors join the modalities", len(cells))

@@ -28,8 +28,9 @@ _SETTINGS_UP_TO = {5_000: (0.2, 50, 10), 30_000: (0.05, 100, 30), np.inf: (0.005
     "figr",
     max_cells=50_000,
     use_when="To reproduce FigR. Each cell has one partner, so labels are noisy and confidence says little.",
-    departs="Only each cell's closest allowed partners enter the matching, and a cell that cannot be matched is voted "
-    "on instead of widening the search. Chunks are of equal size. Of several partners, the closest gives the label.",
+    departs="Only each cell's closest allowed partners enter the matching. The search is never widened: adjacent cells "
+    "are always allowed, and a cell left alone is voted on. Chunks are equal, UMAP runs 200 epochs, and of several "
+    "partners the closest gives the label.",
     citation="Kartha et al. 2022, doi:10.1016/j.xgen.2022.100166",
 )
 @dataclass(frozen=True, kw_only=True)

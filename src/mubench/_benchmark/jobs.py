@@ -1,5 +1,7 @@
 """A unit of work, and what became of it."""
 
+import ctypes
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -78,6 +80,7 @@ class Outcome:
 
 def measure(function: Callable[..., Arrays], inputs: list[Any]) -> Outcome:
     """Call a function here, with its wall time and the most that the process's resident memory grew."""
+    _release_freed_memory()
     process, finished = psutil.Process(), threading.Event()
     before = peak = process.memory_info().rss
 
@@ -97,6 +100,12 @@ def measure(function: Callable[..., Arrays], inputs: list[Any]) -> Outcome:
         finished.set()
     grown = max(peak, process.memory_info().rss) - before
     return Outcome(status, reason, value, time.perf_counter() - start, grown / 1e6)
+
+
+def _release_freed_memory() -> None:
+    """Glibc keeps what earlier jobs freed, and a job that reused it would seem to need none."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)) is not None:
+        trim(0)
 
 
 def describe(error: BaseException) -> str:

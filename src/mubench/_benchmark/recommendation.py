@@ -35,14 +35,14 @@ def _about_the_best(table: pd.DataFrame, sound: pd.DataFrame) -> list[str]:
         sentences.append(f"On average {values['foscttm']:.1%} of cells lie closer than a cell's partner (chance: 50%).")
     if table["task"].eq("unpaired").all() and not {"accuracy", "foscttm"} & set(values.index):
         sentences.append("Without pairs or the ATAC cells' types, no score can show that the right cells were matched.")
-    if len(sound) > 1:
-        second = sound.iloc[1]
+    if len(rivals := sound[sound["embedding"] != best["embedding"]]):
+        second = rivals.iloc[0]
         if pd.isna(second["p_value"]):
             verdict = "run several seeds or data sets to test the difference"
         else:
             verdict = f"the difference is {'' if second['significance'] else 'not '}significant"
             verdict += f" (p = {second['p_value']:.2g})"
-        sentences.append(f"Next is {sound.index[1]} with {second['score']:.2f}; {verdict}.")
+        sentences.append(f"The next embedding is in {rivals.index[0]}, with {second['score']:.2f}; {verdict}.")
     quick = sound[(sound["score"] >= _NEARLY * best["score"]) & (sound["seconds"] < best["seconds"] / 2)]
     if len(quick) and best["seconds"] >= 10:
         sentences.append(

@@ -128,7 +128,11 @@ def compute_scores(names: Sequence[str], compute: Callable[[str], float]) -> Arr
 
 def jobs_of(pipelines: Sequence[Pipeline]) -> tuple[list[Job], list[Job]]:
     """All jobs, a pipeline at a time, and those whose values the table reads: the arguments of `Runner.run`."""
-    everything = [job for pipeline in pipelines for job in (*pipeline.work, *pipeline.scores)]
+    if not any(pipeline.scores for pipeline in pipelines):
+        raise ValueError("None of the `metrics=` judges a step of these pipelines. Add metrics, or the step.")
+    # The controls go first, so that they bear the time of loading the kernels that all methods share.
+    ordered = sorted(pipelines, key=lambda pipeline: not pipeline.control)
+    everything = [job for pipeline in ordered for job in (*pipeline.work, *pipeline.scores)]
     return everything, [job for pipeline in pipelines for job in pipeline.scores]
 
 

@@ -1,5 +1,6 @@
 """A benchmark's leading entries: by aspect, against time, and under stress."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -55,7 +56,8 @@ def benchmark_radar(
     aspects["Speed"] = 1 / np.log2(2 + ranking["seconds"].where(ranking["score"].notna()))
     aspects = (aspects / aspects.max()).dropna(axis=1, how="all")
     leaders = _leaders(ranking, top)
-    ax = get_axes(ax, (7, 4), polar=True)
+    if ax is None:  # automatic layouts cut off the labels of polar axes
+        ax = plt.figure(figsize=(9, 4)).add_axes((0.13, 0.1, 0.36, 0.8), polar=True)
     angles, shades = np.linspace(0, 2 * np.pi, aspects.shape[1] + 1), colors(len(leaders))
     for name, shade in zip(leaders.index, shades, strict=True):
         ax.plot(angles, np.resize(aspects.loc[name].to_numpy(), len(angles)), "o-", color=shade, markersize=3)
@@ -66,7 +68,7 @@ def benchmark_radar(
     ax.set_yticks([0.25, 0.5, 0.75, 1], ["", "0.5", "", "1"], color="0.4", fontsize="small")
     ax.spines["polar"].set_visible(False)
     side_legend(ax, [entry_label(*entry) for entry in leaders.iterrows()], shades)
-    ax.get_legend().set_bbox_to_anchor((1.25, 0.3))  # type: ignore[union-attr]
+    ax.get_legend().set_bbox_to_anchor((1.32, 0.5))  # type: ignore[union-attr]
     return ax
 
 

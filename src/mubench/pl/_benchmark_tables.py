@@ -185,11 +185,9 @@ def _write(ax: Axes, scaled: np.ndarray, text: np.ndarray, font: float) -> None:
 
 
 def _colorbar(ax: Axes, n_rows: int, low: str, high: str) -> None:
-    share = min(8 / n_rows, 1)
-    width = 0.25 / np.ptp(ax.get_xlim())
-    bar = ax.figure.colorbar(
-        ScalarMappable(cmap=SCORE_COLORMAP), cax=ax.inset_axes((1 + width, 1 - share, width, share))
-    )
+    n_columns = np.ptp(ax.get_xlim())
+    place = {"shrink": min(8 / n_rows, 1), "anchor": (0, 1), "aspect": 12, "pad": 0.2 / n_columns}
+    bar = ax.figure.colorbar(ScalarMappable(cmap=SCORE_COLORMAP), ax=ax, fraction=min(0.5 / n_columns, 0.2), **place)
     bar.set_ticks([0, 1], labels=[low, high], fontsize=_FONT)
     bar.ax.tick_params(length=0)
     bar.ax.spines[:].set_visible(False)

@@ -62,7 +62,7 @@ def confusion(
     margin = 0.065 * max(len(name) for name in counts)
     ax = get_axes(ax, (0.28 * counts.shape[1] + margin + 2.4, 0.28 * len(counts) + 0.7 * margin + 1.2))
     highest = 100 if normalize else values.max()
-    image = ax.imshow(values, cmap="Blues", vmin=0, vmax=highest)
+    image = ax.imshow(values, cmap="Blues", vmin=0, vmax=highest, aspect="auto")
     if n_classes <= _MOST_ANNOTATED:
         for row, column in np.argwhere(values > 0.5):
             color = "white" if values[row, column] > highest / 2 else "black"

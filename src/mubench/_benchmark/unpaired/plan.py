@@ -54,7 +54,8 @@ class Plan:
     def embedded(self, choice: Choice, job: Job) -> Pipeline:
         """The pipeline of an embedding alone."""
         scoring = self.scoring(scores.EMBEDDING_METRICS, scores.score_embedding, job, self.truth, self.seed)
-        scoring |= self.scoring(scores.STRUCTURE_METRICS, scores.score_structure, job, self.controls.get(_APART))
+        if job is not (before := self.controls.get(_APART)):
+            scoring |= self.scoring(scores.STRUCTURE_METRICS, scores.score_structure, job, before)
         return Pipeline(Choice(), choice, Choice(), [job], scoring)
 
     def add(self, pipeline: Pipeline, transfer: Method | None, linking: Job | Shared | None = None) -> None:

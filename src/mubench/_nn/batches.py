@@ -31,7 +31,8 @@ class SparseRows:
         # Every row is read as a window of the longest row's length, so the last one needs room behind it.
         values = np.pad(matrix.data.astype(np.float32, copy=False), (0, longest))
         columns = np.pad(matrix.indices.astype(np.int32, copy=False), (0, longest))
-        return cls(*jax.device_put((values, columns, matrix.indptr.astype(np.int32))), matrix.shape[1], longest)
+        starts = matrix.indptr.astype(np.int32)
+        return cls(jax.device_put(values), jax.device_put(columns), jax.device_put(starts), matrix.shape[1], longest)
 
     def entries(self, rows: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The columns and values stored in these rows, padded with the column `n_columns` and the value 0."""
@@ -42,6 +43,17 @@ class SparseRows:
             return jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(flat, start, self.longest))(starts)
 
         return jnp.where(stored, windows(self.columns), self.n_columns), jnp.where(stored, windows(self.values), 0)
+
+    def sample(self, rows: jax.Array, size: int, offsets: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The columns of `size` evenly spaced entries of each row, and their values scaled to stand for the whole row.
+
+        `offsets` holds a uniform number per row, which makes any sum that is linear in the values unbiased.
+        """
+        starts = self.starts[rows, None]
+        lengths = self.starts[rows + 1, None] - starts
+        steps = ((jnp.arange(size) + offsets[:, None]) * (lengths / size)).astype(jnp.int32)
+        chosen = starts + jnp.clip(steps, 0, jnp.maximum(lengths - 1, 0))
+        return self.columns[chosen], self.values[chosen] * (lengths / size)
 
     def __getitem__(self, rows: jax.Array) -> jax.Array:
         columns, values = self.entries(rows)

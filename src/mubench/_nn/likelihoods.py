@@ -39,7 +39,7 @@ def poisson_kernel(x: jax.Array, log_mean: jax.Array) -> jax.Array:
     return x * log_mean - jnp.exp(log_mean)
 
 
-def negative_binomial_kernel(x: jax.Array, log_mean: jax.Array, log_theta: jax.Array) -> jax.Array:
+def negative_binomial_kernel(x: Any, log_mean: jax.Array, log_theta: jax.Array) -> jax.Array:
     """The terms of a negative binomial's log-probability that depend on its mean; the variance is `m + m² / theta`.
 
     :class:`CountTable` has the others.
@@ -49,12 +49,13 @@ def negative_binomial_kernel(x: jax.Array, log_mean: jax.Array, log_theta: jax.A
 
 
 class CountTable(NamedTuple):
-    """How often each feature has each non-zero count, per cell.
+    """The share of cells in which each feature is detected, and in which it has each count above 1.
 
-    A negative binomial's log-gamma terms depend on the count and on `theta` alone, and vanish at zero. Their mean
-    over all cells thus takes a few evaluations per feature, not one per entry of a batch.
+    A negative binomial's log-gamma terms depend on the count and on `theta` alone: they are 0 at 0 and `log(theta)`
+    at 1. Their mean over all cells thus takes a few evaluations per feature, not one per entry of a batch.
     """
 
+    detected: np.ndarray
     slots: np.ndarray
     counts: np.ndarray
     shares: np.ndarray
@@ -62,18 +63,20 @@ class CountTable(NamedTuple):
     @classmethod
     def of(cls, counts: csr_array, batches: np.ndarray | None = None) -> "CountTable":
         """Tabulate a matrix, for one `theta` per feature or, with `batches`, per batch and feature."""
-        slots = counts.indices.astype(np.int64)
+        (n_cells, n_slots), slots = counts.shape, counts.indices.astype(np.int64)
         if batches is not None:
-            slots += np.repeat(batches, np.diff(counts.indptr)) * counts.shape[1]
-        base = int(counts.data.max(initial=0)) + 1
-        codes, times = np.unique(slots * base + counts.data.astype(np.int64), return_counts=True)
-        shares = (times / counts.shape[0]).astype(np.float32)
-        return cls((codes // base).astype(np.int32), (codes % base).astype(np.float32), shares)
+            slots += np.repeat(batches.astype(np.int64), np.diff(counts.indptr)) * n_slots
+            n_slots *= int(batches.max()) + 1
+        base, several = int(counts.data.max(initial=0)) + 1, counts.data > 1
+        codes, times = np.unique(slots[several] * base + counts.data[several].astype(np.int64), return_counts=True)
+        detected, shares = ((n / n_cells).astype(np.float32) for n in (np.bincount(slots, minlength=n_slots), times))
+        return cls(detected, (codes // base).astype(np.int32), (codes % base).astype(np.float32), shares)
 
     def gamma_terms(self, log_theta: jax.Array) -> jax.Array:
         """What :func:`negative_binomial_kernel` leaves out, summed over features and averaged over cells."""
-        theta = jnp.exp(log_theta).ravel()[self.slots]
-        return (self.shares * (gammaln(self.counts + theta) - gammaln(theta) - gammaln(self.counts + 1))).sum()
+        theta = jnp.exp(log_theta.ravel()[self.slots])
+        beyond_first = gammaln(self.counts + theta) - gammaln(1 + theta) - gammaln(self.counts + 1)
+        return (log_theta.ravel() * self.detected).sum() + (beyond_first * self.shares).sum()
 
 
 def normal_kl(mean: jax.Array, deviation: jax.Array, prior_mean: Any = 0.0, prior_deviation: Any = 1.0) -> jax.Array:
@@ -98,4 +101,5 @@ def squared_mmd(x: jax.Array, y: jax.Array, variances: Sequence[float]) -> jax.A
     points = jnp.concatenate([x, y])
     signs = np.repeat(np.array([1 / len(x), -1 / len(y)], np.float32), [len(x), len(y)])
     distances = squared_distances(points, points)
-    return signs @ sum(jnp.exp(distances * (-0.5 / variance)) for variance in variances) @ signs
+    kernel = sum(jnp.exp(distances * (-0.5 / variance)) for variance in variances)
+    return jnp.sum(kernel * signs * signs[:, None])

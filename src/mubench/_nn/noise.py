@@ -42,7 +42,7 @@ class Noise:
         """Values in [0, 1)."""
         return self._read(self._table.uniform, shape)
 
-    def choice(self, urn: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    def choice(self, urn: jax.Array | np.ndarray, shape: tuple[int, ...]) -> jax.Array:
         """Rows of `urn`, drawn with replacement."""
         return jnp.take(urn, (self.uniform(shape) * len(urn)).astype(jnp.int32), axis=0, mode="clip")
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mubench._genome.chromosomes import Chromosomes
+from mubench._genome.chromosomes import Chromosomes, reconcile
 from mubench._genome.counting import count_overlaps, tally
 from mubench._genome.fragments import FragmentBatch
 from mubench._genome.intervals import Intervals, merged, overlaps, pairs_within
@@ -85,6 +85,13 @@ def test_unreadable_peak_names_are_shown(name):
 def test_coordinates_may_be_in_var_only():
     var = pd.DataFrame({"seqnames": [1, 2], "chromStart": [5.0, 7.0], "chromEnd": ["9", "20"]}, index=["a", "b"])
     assert peak_table(var).to_numpy().tolist() == [["1", 5, 9], ["2", 7, 20]]
+
+
+def test_a_common_scaffold_does_not_hide_unmatched_chromosomes():
+    genes, peaks = (parse_peaks(pd.Index([f"{name}:1-9"] * 99 + ["KI270728.1:1-9"])) for name in ("NC_1.11", "chr1"))
+    with pytest.raises(ValueError, match="'chr1'.*'NC_1.11'"):
+        reconcile(genes, peaks, None)
+    assert reconcile(genes, peaks, {"NC_1.11": "1"})[1]["chrom"].equals(genes["chrom"].set_axis(peaks.index))
 
 
 def test_chromosomes_are_known_under_other_names():

@@ -1,4 +1,5 @@
 import gzip
+import re
 import struct
 import zlib
 
@@ -28,10 +29,11 @@ TEXT = "\n".join(LINES) + "\n"
 COUNTS = [[2, 0], [0, 1]]
 
 
-def cells(names=("AAAACCCC-1", "GGGGTTTT-1"), depth=1, **obs):
+def cells(names=("AAAACCCC-1", "GGGGTTTT-1"), n_peaks=1, **obs):
     rna = ad.AnnData(np.ones((2, 2)), var=pd.DataFrame(index=GENES["symbol"].tolist()))
-    values = csr_matrix(np.full((len(names), 1), depth))
-    atac = ad.AnnData(values, pd.DataFrame(obs, index=list(names)), pd.DataFrame(index=["chr1:5000-5100"]))
+    values = csr_matrix(np.ones((len(names), n_peaks)))
+    peaks = [f"chr1:{start}-{start + 100}" for start in 5000 + 1000 * np.arange(n_peaks)]
+    atac = ad.AnnData(values, pd.DataFrame(obs, index=list(names)), pd.DataFrame(index=peaks))
     mdata = md.MuData({"rna": rna, "atac": atac})
     mb.pp.annotate_genes(mdata, GENES)
     return mdata
@@ -70,6 +72,8 @@ FORMS = {
     "four columns, crlf": "".join(line[:-2] + "\r\n" for line in LINES),
     "six columns": TEXT.replace("\n", "\t+\n"),
     "bom, empty rows": ("\n" + TEXT.replace("\n", "\n\n") + "\t\t\t\t\n").encode("utf-8-sig"),
+    "commas": TEXT.replace("\t", ", "),
+    "quotes": re.sub(r"[^\t\n]+", r'"\g<0>"', TEXT),
     "ensembl": TEXT.replace("chrM", "MT").replace("chr", ""),
 }
 
@@ -93,7 +97,7 @@ FAULTS = {
     "cut barcode": ("".join(line[:-2] + "\n" for line in LINES)[:-4], "truncated"),
     "empty": ("# only a header\n", "no fragments"),
     "bedpe": ("chr1\t100\t150\tchr1\t300\t350\tAAAACCCC-1\t60\t+\t-\n", "BEDPE"),
-    "commas": (TEXT.replace("\t", ","), "tabs"),
+    "three columns": ("chr1\t100\t200\n", "no fragment file"),
     "backwards": (TEXT.replace("3500\t3600", "3600\t3500"), "chr1:3600-3500"),
     "other barcodes": (TEXT.replace("-1", "-2"), "'AAAACCCC-1'.*'AAAACCCC-2'"),
     "other chromosomes": (TEXT.replace("chr", "GRCh38_chr"), "'GRCh38_chr1'.*chromosomes="),
@@ -112,7 +116,7 @@ def test_faults_name_the_file_and_leave_nothing(file, fault):
 
 def test_another_runs_file_is_refused_although_it_has_the_barcodes(file):
     with pytest.raises(ValueError, match="another sample"):
-        counts(cells(depth=500), file(TEXT + f"{LINES[2]}\n" * 1000))
+        counts(cells(n_peaks=200), file(TEXT + f"{LINES[2]}\n" * 1000))
 
 
 def test_cells_that_the_file_lacks_are_reported(file):

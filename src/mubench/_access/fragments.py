@@ -12,6 +12,7 @@ from mubench._genome.columns import as_text
 from mubench._genome.fragments import Sample
 from mubench._genome.text import existing_file
 from mubench._log import examples, logger
+from mubench.methods._assay import Assay
 
 FragmentFiles = str | PathLike[str] | Mapping[str, str | PathLike[str]]
 """One fragment file, or a file by sample."""
@@ -23,7 +24,7 @@ _TEN_X_BARCODE = r"([ACGTN]{8,}(?:-\d+)?)(?!.*[ACGTN]{8})"
 
 def read_samples(
     obs: pd.DataFrame,
-    depth: np.ndarray,
+    atac: Assay,
     fragments: FragmentFiles,
     *,
     sample_key: str | None = None,
@@ -32,12 +33,13 @@ def read_samples(
     """Each file with its cells."""
     if missing := [key for key in (sample_key, barcode_key) if key is not None and key not in obs]:
         raise ValueError(f"`obs` has no column {missing[0]!r}; it has {examples(obs.columns, 20)}.")
+    n_open = np.diff(atac.values.indptr)
     if barcode_key is None:
         names = [as_text(obs.index.to_series()), *(as_text(obs[key]) for key in _BARCODE_COLUMNS if key in obs)]
     else:
         names = [as_text(obs[barcode_key])]
     if isinstance(fragments, str | PathLike):
-        return [_sample(fragments, np.arange(len(obs)), names, depth)]
+        return [_sample(fragments, np.arange(len(obs)), names, n_open)]
     if not isinstance(fragments, Mapping) or not fragments:
         raise ValueError(f"`fragments=` takes a path, or a dict from sample to path; got {fragments!r}.")
     files = {str(sample): path for sample, path in fragments.items()}
@@ -45,13 +47,13 @@ def read_samples(
     if lacking := sorted(set(sample_of) - set(files)):
         raise ValueError(f"The samples {examples(lacking)} have no fragment file; `fragments=` has {examples(files)}.")
     return [
-        _sample(path, cells, [spelling for each in names for spelling in _spellings(each[cells], sample)], depth)
+        _sample(path, cells, [spelling for each in names for spelling in _spellings(each[cells], sample)], n_open)
         for sample, path in files.items()
         if len(cells := np.flatnonzero(sample_of == sample))
     ]
 
 
-def _sample(path: str | PathLike[str], cells: np.ndarray, spellings: list[np.ndarray], depth: np.ndarray) -> Sample:
+def _sample(path: str | PathLike[str], cells: np.ndarray, spellings: list[np.ndarray], n_open: np.ndarray) -> Sample:
     file = existing_file(path, "fragment")
     distinct = list({tuple(each): each for each in spellings if pd.Index(each).is_unique}.values())
     if not distinct:
@@ -60,7 +62,7 @@ def _sample(path: str | PathLike[str], cells: np.ndarray, spellings: list[np.nda
             f"Barcodes repeat among the cells of {file} ({examples(repeated[repeated.duplicated()])}). If the cells "
             "are of several samples, pass `fragments={sample: file}` and `sample_key=`."
         )
-    return Sample(file, cells, distinct, depth[cells])
+    return Sample(file, cells, distinct, n_open[cells])
 
 
 def _spellings(names: np.ndarray, sample: str) -> list[np.ndarray]:

@@ -43,7 +43,7 @@ def read_linking_data(
     if fragments is None:
         return LinkingData(atac, peaks, genes, annotation.exons)
     obs = adata.obs.assign(**{key: obs_column(mdata, atac.name, key).array for key in (sample_key, barcode_key) if key})
-    samples = read_samples(obs, atac.depth, fragments, sample_key=sample_key, barcode_key=barcode_key)
+    samples = read_samples(obs, atac, fragments, sample_key=sample_key, barcode_key=barcode_key)
     return LinkingData(atac, peaks, genes, annotation.exons, Fragments(samples, chromosomes))
 
 

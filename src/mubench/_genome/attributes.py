@@ -64,6 +64,7 @@ def _gather(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.
         offsets[row + 1] = offsets[row] + ends[row] - starts[row]
     values = np.empty(offsets[-1], np.uint8)
     for row in range(len(starts)):
-        for letter in range(ends[row] - starts[row]):
-            values[offsets[row] + letter] = text[starts[row] + letter]
+        source, target = text[starts[row] : ends[row]], values[offsets[row] :]
+        for letter in range(len(source)):
+            target[letter] = source[letter]
     return offsets, values

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mubench._log import examples
 
+_LEAST_COMMON_SHARE = 0.02
 _REMEDY = "Say which is which with `mb.pp.annotate_genes(..., chromosomes={'GRCh38_chr1': 'chr1', ...})`."
 
 
@@ -54,14 +55,18 @@ def reconcile(
     """Genes and peaks on one set of chromosomes, spelt as in the annotation."""
     of_genes, of_peaks = (table["chrom"].cat.categories for table in (genes, peaks))
     chromosomes = Chromosomes.of([*of_genes, *of_peaks], aliases)
-    if not np.isin(chromosomes.codes(of_peaks), chromosomes.codes(of_genes)).any():
+    genes, peaks = chromosomes.recode(genes), chromosomes.recode(peaks)
+    n_genes, n_peaks = (np.bincount(t["chrom"].cat.codes, minlength=len(chromosomes.names)) for t in (genes, peaks))
+    common = (n_genes > 0) & (n_peaks > 0)
+    # A few scaffolds may be spelt alike although the chromosomes are not.
+    if max(n_genes[common].sum() / len(genes), n_peaks[common].sum() / len(peaks)) < _LEAST_COMMON_SHARE:
         raise nothing_in_common("the peaks", of_peaks, of_genes)
-    return chromosomes.recode(genes), chromosomes.recode(peaks), chromosomes
+    return genes, peaks, chromosomes
 
 
 def nothing_in_common(what: str, theirs: Iterable[str], known: Iterable[str]) -> ValueError:
     """The error for a source none of whose chromosomes is known."""
     return ValueError(
-        f"The chromosomes of {what} ({examples(theirs)}) and those that they are compared with ({examples(known)}) "
-        f"have nothing in common. {_REMEDY}"
+        f"The chromosomes of {what} ({examples(theirs)}) and the known ones ({examples(known)}) have next to "
+        f"nothing in common. {_REMEDY}"
     )

@@ -1,7 +1,7 @@
 """The one streamed pass over fragment files."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from mubench._genome.chromosomes import Chromosomes, nothing_in_common
 from mubench._genome.intervals import LARGEST_COORDINATE, STRIDE, Intervals
-from mubench._genome.text import line_blocks, parse_tabbed, without_comments
+from mubench._genome.text import ahead, line_blocks, parse_lines, without_comments
 from mubench._log import examples, logger, progress, warn
 
 _COLUMNS = {0: pa.dictionary(pa.int32(), pa.string()), 1: pa.int64(), 2: pa.int64(), 3: pa.string()}
@@ -49,14 +49,14 @@ class Sample:
         The cells' positions.
     spellings
         Ways in which the file may write these cells' barcodes, the likeliest first. Each has no repeats.
-    depth
-        These cells' counts in the peak matrix.
+    n_open
+        These cells' numbers of open peaks.
     """
 
     path: Path
     cells: np.ndarray
     spellings: Sequence[np.ndarray]
-    depth: np.ndarray
+    n_open: np.ndarray
 
 
 class Fragments:
@@ -78,7 +78,7 @@ class Fragments:
             rows = row[sample.cells]
             if len(kept := np.argsort(rows)[(rows < 0).sum() :]):
                 spellings = [spelling[kept] for spelling in sample.spellings]
-                samples.append(Sample(sample.path, rows[kept], spellings, sample.depth[kept]))
+                samples.append(Sample(sample.path, rows[kept], spellings, sample.n_open[kept]))
         return Fragments(samples, self._chromosomes)
 
     def batches(self) -> Iterator[FragmentBatch]:
@@ -111,7 +111,7 @@ def _read_sample(sample: Sample, chromosomes: Chromosomes) -> Iterator[FragmentB
     found, n_lines = np.zeros(len(sample.cells), np.int64), 0
     contigs: dict[str, int] = {}
     seen: list[str] = []
-    for chrom, start, end, barcode in _read_columns(sample.path):
+    for chrom, start, end, barcode in ahead(_read_columns(sample.path)):
         matches = [pc.index_in(barcode, value_set=spelling) for spelling in spellings]
         best = int(np.argmin([match.null_count for match in matches]))
         if matches[best].null_count < len(barcode):
@@ -131,17 +131,17 @@ def _read_sample(sample: Sample, chromosomes: Chromosomes) -> Iterator[FragmentB
         raise nothing_in_common(str(sample.path), contigs, chromosomes.names)
 
 
-def _read_columns(path: Path) -> Iterator[tuple[pa.Array, np.ndarray, np.ndarray, pa.Array]]:
+def _read_columns(path: Path) -> Generator[tuple[pa.Array, np.ndarray, np.ndarray, pa.Array]]:
     n_columns = 0
-    with closing(line_blocks(path)) as blocks:
+    with closing(ahead(line_blocks(path))) as blocks:
         for block in blocks:
             block = without_comments(block)
             if not n_columns:
-                block, n_columns = _check_opening(block.lstrip(), path)
+                block, n_columns, separator = _check_opening(block.lstrip(), path)
             if not block or block.isspace():
                 continue
             try:
-                chrom, starts, ends, barcode = parse_tabbed(block, n_columns, _COLUMNS)
+                chrom, starts, ends, barcode = parse_lines(block, n_columns, _COLUMNS, separator=separator, quoted=True)
             except pa.ArrowInvalid as error:
                 raise ValueError(
                     f"{path} is truncated or is no fragment file ({str(error)[:300]}). Each line needs a chromosome, "
@@ -151,6 +151,8 @@ def _read_columns(path: Path) -> Iterator[tuple[pa.Array, np.ndarray, np.ndarray
             if (bad := (start < 0) | (end <= start) | (end >= LARGEST_COORDINATE)).any():
                 shown = examples(f"{chrom[row]}:{start[row]}-{end[row]}" for row in np.flatnonzero(bad))
                 raise ValueError(f"{path} has fragments with impossible coordinates ({shown}). Remove those lines.")
+            if b" " in block:
+                barcode = pc.utf8_trim_whitespace(barcode)
             if not block.endswith((b"\n", b"\r")):
                 _check_ending(block, barcode, path)
             yield chrom, start, end, barcode
@@ -165,15 +167,17 @@ def _check_ending(block: bytes, barcode: pa.Array, path: Path) -> None:
     logger.warning("The last line of %s has no line break: make sure that the file is not truncated", path)
 
 
-def _check_opening(block: bytes, path: Path) -> tuple[bytes, int]:
-    """The first block without any line of headings, and the number of columns; 0 while there is no line."""
+def _check_opening(block: bytes, path: Path) -> tuple[bytes, int, str]:
+    """The first block without any line of headings; the number of columns, 0 while there is no line; the separator."""
     line, _, rest = block.partition(b"\n")
-    fields = line.rstrip(b"\r").decode(errors="replace").split("\t")
+    text = line.rstrip(b"\r").decode(errors="replace")
+    separator = next((mark for mark in "\t,; " if text.count(mark) >= 3), "\t")
+    fields = text.split(separator)
     if not line:
-        return block, 0
+        return block, 0, separator
     if len(fields) >= 6 and fields[4].isdigit() and fields[5].isdigit() and (len(fields) > 6 or fields[3] == fields[0]):
         raise ValueError(
-            f"{path} looks like BEDPE, with two reads a line ({examples([line.decode(errors='replace')])}). "
+            f"{path} looks like BEDPE, with two reads a line ({examples([text])}). "
             "Convert it to fragments: chromosome, start, end and barcode."
         )
     if len(fields) < 4:
@@ -181,7 +185,7 @@ def _check_opening(block: bytes, path: Path) -> tuple[bytes, int]:
             f"{path} is no fragment file: it starts with {examples(fields)}. Each line needs a chromosome, a start, "
             "an end and a barcode, separated by tabs."
         )
-    return rest if "start" in fields[1].lower() else block, len(fields)
+    return rest if "start" in fields[1].lower() else block, len(fields), separator
 
 
 def _check_cells(sample: Sample, found: np.ndarray, n_lines: int, seen: list[str]) -> None:
@@ -193,10 +197,10 @@ def _check_cells(sample: Sample, found: np.ndarray, n_lines: int, seen: list[str
             f"are {examples(seen)}. {_REMEDY}"
         )
     # Another run's file holds most barcodes too, as empty droplets with a few fragments each.
-    typical, wanted = np.median(found), np.median(sample.depth)
-    if wanted >= 100 and typical < 0.05 * wanted and n_lines > sample.depth.sum() / 4:
+    typical, wanted = np.median(found), np.median(sample.n_open)
+    if wanted >= 100 and typical < 0.05 * wanted and n_lines > sample.n_open.sum() / 2:
         raise ValueError(
-            f"The cells ({examples(sample.spellings[0])}) typically have {wanted:.0f} counts in peaks, but only "
+            f"The cells ({examples(sample.spellings[0])}) typically have {wanted:.0f} open peaks, but only "
             f"{typical:.0f} fragments in {sample.path}, so it is of another sample. {_REMEDY}"
         )
     if n_found < _DOUBTFUL_MATCHED_SHARE * n_cells:

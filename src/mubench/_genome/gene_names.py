@@ -92,7 +92,7 @@ def _match_made_unique(rows: np.ndarray, names: np.ndarray, symbols: np.ndarray)
     cut = {row: parts for row in np.flatnonzero(rows < 0) if (parts := _MADE_UNIQUE.fullmatch(names[row]))}
     copies: dict[str, list[int]] = {}
     for position in np.flatnonzero(pd.Index(symbols, dtype=object).isin([parts[1] for parts in cut.values()])):
-        copies.setdefault(symbols[position], []).append(position)
+        copies.setdefault(symbols[position], []).append(int(position))
     for row, parts in cut.items():
         if candidates := copies.get(parts[1]):
             rows[row] = candidates[min(int(parts[2]), len(candidates) - 1)]

@@ -27,7 +27,8 @@ class Annotation(NamedTuple):
 
 def protein_coding(genes: pd.DataFrame) -> np.ndarray:
     """Which genes code for a protein. Those of unknown biotype count, so that an annotation may go without."""
-    return genes["biotype"].isin(_CODING).to_numpy()
+    biotype = genes["biotype"].astype("category")
+    return biotype.isin([name for name in biotype.cat.categories if name.lower() in _CODING]).to_numpy()
 
 
 def collect_genes(records: pd.DataFrame, exons: pd.DataFrame | None, source: str) -> Annotation:
@@ -47,13 +48,13 @@ def collect_genes(records: pd.DataFrame, exons: pd.DataFrame | None, source: str
     spans = records.groupby(gene).agg(start=("start", "min"), end=("end", "max"))
     genes = pd.DataFrame(
         {
-            "symbol": pd.Series(first_given(records["symbol"], gene), dtype=object),
+            "symbol": pd.Series(_first_given(records["symbol"], gene), dtype=object),
             "gene_id": pd.Series(records["gene_id"].to_numpy(object)[first], dtype=object),
             "chrom": records["chrom"].array[first],
             "start": spans["start"].to_numpy(),
             "end": spans["end"].to_numpy(),
             "strand": records["strand"].array[first],
-            "biotype": _categorical(first_given(records["biotype"], gene)),
+            "biotype": _categorical(_first_given(records["biotype"], gene)),
         }
     )
     if exons is None or not len(exons := exons[named[exons["record"]]]):
@@ -74,7 +75,7 @@ def _number_genes(records: pd.DataFrame) -> np.ndarray:
     return pd.factorize(merged(Intervals.of(spans).widened(_OTHER_LOCUS // 2))[1])[0]
 
 
-def first_given(column: pd.Series, gene: np.ndarray) -> np.ndarray:
+def _first_given(column: pd.Series, gene: np.ndarray) -> np.ndarray:
     """For each number in `gene`, the first text of its rows that is not empty."""
     text = column.to_numpy(object)
     given = np.flatnonzero(text != "")

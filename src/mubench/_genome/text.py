@@ -6,19 +6,22 @@ import re
 import zlib
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import pyarrow as pa
-from isal.igzip_lib import IsalError
+from isal import isal_zlib
 from pyarrow import csv
 from xopen import xopen
 
 LONGEST_LINE = 1_000_000
 
-_PIECES_PER_BLOCK = 12
+Item = TypeVar("Item")
+
+_PIECES_PER_BLOCK = 8
 _COMMENT = re.compile(rb"\n#[^\n]*")
-_BLANK_ROW = re.compile(rb"(?m)^[ \t]+\r?$")
+_BLANK_ROW = re.compile(rb"(?m)^[ \t,;]+\r?$")
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
@@ -33,17 +36,25 @@ class MissingFileError(FileNotFoundError, ValueError):
     """A path that names no file, which is bad input like any other."""
 
 
+def ahead(items: Generator[Item]) -> Generator[Item]:
+    """The same items, each made in another thread while the caller works on the one before."""
+    with closing(items), ThreadPoolExecutor(1) as worker:
+        coming = worker.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = worker.submit(next, items, None)
+            yield item
+
+
 def line_blocks(path: Path) -> Generator[bytes]:
-    """The file's lines, about 12 MB at a time. The next block is inflated while the caller works on this one."""
+    """The file's lines, about 8 MB at a time."""
     _check_bgzf_is_whole(path)
     try:
-        with xopen(path, "rb", threads=0) as stream, ThreadPoolExecutor(1) as reader:
+        with xopen(path, "rb", threads=0) as stream:
             block = _read_block(stream, path).removeprefix(codecs.BOM_UTF8)
             while block:
-                coming = reader.submit(_read_block, stream, path)
                 yield block
-                block = coming.result()
-    except (EOFError, OSError, IsalError, zlib.error, lzma.LZMAError) as error:
+                block = _read_block(stream, path)
+    except (EOFError, OSError, isal_zlib.error, zlib.error, lzma.LZMAError) as error:
         raise ValueError(f"{path} is truncated or damaged ({error}). Download or copy it again.") from error
 
 
@@ -52,12 +63,14 @@ def without_comments(block: bytes) -> bytes:
     return _COMMENT.sub(b"", b"\n" + block) if b"#" in block else block
 
 
-def parse_tabbed(block: bytes, n_columns: int, types: dict[int, pa.DataType]) -> list[pa.Array]:
-    """The wanted columns of tab-separated lines. Blank lines are skipped; other faults raise `pa.ArrowInvalid`."""
+def parse_lines(
+    block: bytes, n_columns: int, types: dict[int, pa.DataType], *, separator: str = "\t", quoted: bool = False
+) -> list[pa.Array]:
+    """The wanted columns of a block. Blank lines are skipped; other faults raise `pa.ArrowInvalid`."""
     names = [str(column) for column in range(n_columns)]
     options = (
         csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-        csv.ParseOptions(delimiter="\t", quote_char=False),
+        csv.ParseOptions(delimiter=separator, quote_char=quoted and b'"' in block and '"'),
         csv.ConvertOptions(
             column_types={names[column]: kind for column, kind in types.items()},
             include_columns=[names[column] for column in types],

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -94,13 +94,12 @@ def merge_peaks(
     else:
         sources = []
         for (name, adata), assay in zip(named.items(), assays, strict=True):
-            obs, files = (
-                (adata.obs, fragments) if is_joined else _own_file(adata.obs, name, named, fragments, sample_key)
-            )
+            obs, files = adata.obs, cast(FragmentFiles, fragments)
+            if not is_joined:
+                obs, files = obs.assign(**{sample_key: name}), {name: _file_of(name, named, fragments)}
             key = sample_key if sample_key in obs else None
-            sources.append(
-                Fragments(read_samples(obs, assay.depth, files, sample_key=key, barcode_key=barcode_key), contigs)
-            )
+            own = read_samples(obs, assay, files, sample_key=key, barcode_key=barcode_key)
+            sources.append(Fragments(own, contigs))
         parts = []
         for source in sources:
             batches = (batch.cut_sites() if count == "cut_sites" else batch for batch in source.batches())
@@ -117,10 +116,7 @@ def _by_name(items: Any) -> dict[str, Any]:
     return {str(name): item for name, item in (items.items() if isinstance(items, Mapping) else enumerate(items))}
 
 
-def _own_file(
-    obs: pd.DataFrame, name: str, samples: Mapping[str, AnnData], fragments: Any, sample_key: str
-) -> tuple[pd.DataFrame, FragmentFiles]:
-    """One sample's cells and its file, in the form of a run of several samples."""
+def _file_of(name: str, samples: Mapping[str, AnnData], fragments: Any) -> str | PathLike[str]:
     files = _by_name([fragments] if isinstance(fragments, str | PathLike) else fragments)
     if not isinstance(fragments, Mapping) and len(files) == len(samples):
         files = dict(zip(samples, files.values(), strict=True))
@@ -128,7 +124,7 @@ def _own_file(
         raise ValueError(
             f"`fragments` needs a file for each of the samples {examples(samples, 10)}; it has {examples(files, 10)}."
         )
-    return obs.assign(**{sample_key: name}), {name: files[name]}
+    return files[name]
 
 
 def _joined_obs(samples: Mapping[str, AnnData], sample_key: str) -> pd.DataFrame:

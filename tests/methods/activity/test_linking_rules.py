@@ -88,7 +88,7 @@ def test_graphs():
     mdata = case([A, B], [("chr1", start, start + 100) for start in (24_999, 264_999, 265_000, 1_010_000)])
     assert edges(mdata, GLUE(extend_range=3000)) == pytest.approx({(0, "B"): 4**-0.75})
     gaps = {(0, "A"): 10_000, (0, "B"): 3000, (1, "A"): 250_000, (1, "B"): 243_000, (2, "B"): 243_001}
-    assert edges(mdata, "decay") == pytest.approx({edge: np.exp(-gap / 20_000) for edge, gap in gaps.items()})
+    assert edges(mdata, "decay") == pytest.approx({edge: np.exp(-gap / 50_000) for edge, gap in gaps.items()})
     gaps = {(0, "A"): 14_999, (1, "A"): 254_999, (2, "A"): 255_000}
     gaps |= {(0, "B"): 5000, (1, "B"): 245_000, (2, "B"): 245_001, (3, "B"): 990_001}
     assert edges(mdata, "coupled_nmf") == pytest.approx({edge: np.exp(-gap / 200_000) for edge, gap in gaps.items()})

@@ -24,7 +24,7 @@ class Decay:
         The promoter's length.
     """
 
-    scale: float = 20_000
+    scale: float = 50_000
     max_distance: int = 250_000
     upstream: int = 2000
 

@@ -1,0 +1,5 @@
+"""Joint embeddings of RNA and ATAC profiles of which some are paired."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

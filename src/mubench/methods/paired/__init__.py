@@ -1,0 +1,5 @@
+"""Embeddings of cells that were measured in several modalities at once."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

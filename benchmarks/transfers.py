@@ -68,7 +68,7 @@ def imputation():
 
 
 def moscot():
-    """Agreement on PBMC, and time at 4,000 + 4,000 cells of cortex. moscot has compiled once by then."""
+    """Agreement on PBMC, and time at 4,000 + 4,000 cells of cortex. moscot needs several minutes."""
     for name, n_cells in (PBMC, 2000), (CORTEX, 4000):
         mdata = mb.pp.unpair(load(name))
         mb.tl.unpaired_embed(mdata)

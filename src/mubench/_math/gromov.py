@@ -170,7 +170,7 @@ def _sample(logits: Factors, rng: np.random.Generator) -> tuple[csr_array, np.nd
             log_totals[rows] = 2 * highest + np.log(_draw(roots, starts[rows], indices[rows], values[rows], received))
         return received
 
-    received = np.sum(map_blocks(sweep, row_blocks(n_rows, 1, -(-n_rows // 16))), axis=0, dtype=np.float64) / n_rows
+    received = np.array(map_blocks(sweep, row_blocks(n_rows, 1, -(-n_rows // 16))), np.float64).sum(axis=0) / n_rows
     kernel = neighbor_matrix(indices, values, n_columns)
     kernel.eliminate_zeros()
     kernel.data *= (received * reciprocal(kernel.sum(axis=0))).astype(np.float32)[kernel.indices]

@@ -145,7 +145,7 @@ def _draw_expression(ax: Axes, per_million: np.ndarray, gene: str) -> None:
 def _draw_links(ax: Axes, site: int, peaks: pd.DataFrame, correlations: np.ndarray, max_fdr: float) -> None:
     if not len(peaks):
         note = f"no link at an FDR of {max_fdr:g}"
-        ax.text(np.mean(ax.get_xlim()), -_ARC_DEPTH / 2, note, ha="center", va="center", color="0.4", fontsize="small")
+        ax.text(sum(ax.get_xlim()) / 2, -_ARC_DEPTH / 2, note, ha="center", va="center", color="0.4", fontsize="small")
         return
     middles, shades = (peaks["start"] + peaks["end"]).to_numpy() / 2, cm.ScalarMappable(Normalize(0, 1), _LINK_COLORS)
     spans = np.maximum(np.abs(middles - site), 1)

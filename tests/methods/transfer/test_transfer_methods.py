@@ -9,7 +9,9 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import mubench as mb
+from mubench._access.transfer_assays import transfer_assays
 from mubench.methods import TransferData
+from mubench.methods._registry import resolve
 from mubench.methods.transfer import KNN, OT, Anchors, FigR, FusedGW, Leiden
 
 METHODS = [KNN(), OT(), FusedGW(), Anchors(), FigR(), Leiden()]
@@ -177,14 +179,16 @@ def test_anchors_say_what_they_do_without(caplog):
     assert "not filtered" in caplog.text and "weighted in the embedding" in caplog.text
 
 
-def test_gene_activity_filters_out_false_anchors(unpaired, caplog):
+def test_gene_activity_filters_out_false_anchors(unpaired):
     mb.tl.unpaired_embed(unpaired, "cca")
-    embedding = unpaired["atac"].obsm["X_joint"]
-    embedding[:300] = np.roll(embedding[:300], 1, axis=0)  # half of the cells sit in another's place
-    right = []
-    for k_filter in 0, 60:
-        mb.tl.transfer(unpaired, "cell_type", Anchors(k_filter=k_filter, k_weight=10))
-        right.append(accuracy(unpaired))
+    (reference, labels), (query, truth) = (
+        (side.obsm["X_joint"], side.obs["cell_type"].cat.codes.to_numpy(int)) for side in unpaired.mod.values()
+    )
+    query[:300] = np.roll(query[:300], 1, axis=0)  # half of the cells sit in another's place
+    info, rng = resolve("anchors", "transfer").info, np.random.default_rng(0)
+    assays = transfer_assays(unpaired, info, "rna", "atac", use_rep="X_joint", layer=None, rng=rng)
+    data = TransferData(reference, query, labels, 6, assays)
+    right = [(run(Anchors(k_filter=k, k_weight=10), data).argmax(axis=1) == truth).mean() for k in (0, 60)]
     assert right[1] > right[0] + 0.05
 
 

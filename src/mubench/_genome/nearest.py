@@ -24,4 +24,6 @@ def nearest_genes(peaks: pd.DataFrame, genes: pd.DataFrame) -> np.ndarray:
     order = np.argsort(sites := gene_starts(genes), kind="stable")
     sites, middle = sites[order], Intervals.of(peaks).middle
     closest = np.searchsorted((sites[1:] + sites[:-1]) // 2, middle)
-    return np.where(np.abs(sites[closest] - middle) < LARGEST_COORDINATE, genes.index.to_numpy(object)[order[closest]], "")
+    return np.where(
+        np.abs(sites[closest] - middle) < LARGEST_COORDINATE, genes.index.to_numpy(object)[order[closest]], ""
+    )

@@ -22,6 +22,7 @@ Item = TypeVar("Item")
 _PIECES_PER_BLOCK = 8
 _COMMENT = re.compile(rb"\n#[^\n]*")
 _BLANK_ROW = re.compile(rb"(?m)^[ \t,;]+\r?$")
+_READ_ERRORS: tuple[Any, ...] = (EOFError, OSError, isal_zlib.error, zlib.error, lzma.LZMAError)
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
@@ -54,7 +55,7 @@ def line_blocks(path: Path) -> Generator[bytes]:
             while block:
                 yield block
                 block = _read_block(stream, path)
-    except (EOFError, OSError, isal_zlib.error, zlib.error, lzma.LZMAError) as error:
+    except _READ_ERRORS as error:
         raise ValueError(f"{path} is truncated or damaged ({error}). Download or copy it again.") from error
 
 

@@ -12,8 +12,9 @@ from functools import partial
 import numpy as np
 import scib_metrics
 from harness import report, seconds
-from scib_metrics.nearest_neighbors import NeighborsResults, jax_approx_min_k
+from scib_metrics.nearest_neighbors import NeighborsResults
 from sklearn.metrics import silhouette_samples
+from sklearn.neighbors import NearestNeighbors
 
 from mubench import metrics
 
@@ -59,7 +60,11 @@ def run(n_cells):
         lambda: metrics.modality_silhouette(x, labels, sides),
         scib=lambda: scib_metrics.silhouette_batch(x, labels, sides),
     )
-    compare("neighbours", lambda: metrics.neighbors(x), scib=lambda: jax_approx_min_k(x, shared.indices.shape[1] + 1))
+    compare(
+        "neighbours",
+        lambda: metrics.neighbors(x),
+        sklearn=lambda: NearestNeighbors().fit(x).kneighbors(None, shared.indices.shape[1]),
+    )
     compare(
         "graph connectivity",
         lambda: metrics.graph_connectivity(x, labels, neighbors=shared),

@@ -153,6 +153,8 @@ def test_a_users_code_and_constants_are_in_the_fingerprint():
     assert make(source, SCALE={"a": 1}) != make(source, SCALE={"a": 2})
     assert make(source, SCALE=1) != make(source.replace("+ 1", "+ 2"), SCALE=1)
     assert make(source, SCALE=1) != make(source.replace("return SCALE", "return -SCALE"), SCALE=1)
+    counting = "def method(data, rng): CALLS['n'] += 1"
+    assert make(counting, CALLS={"n": 0}) == make(counting, CALLS={"n": 1})
     assert fingerprint(["ab", "c"]) != fingerprint(["a", "bc"])
 
 
@@ -192,7 +194,7 @@ def test_dask_gives_the_same_table(small, tmp_path):
     register("unpaired", "slow")(lambda data, rng: time.sleep(600))
     grid = {"embeddings": ["cca", "mine", "broken"], "label_key": "cell_type"}
     here = results(mb.tl.benchmark(small, copy=True, **grid))
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         for transfers in (["knn"], None):  # the second run starts from cached embeddings
             mb.tl.benchmark(small, client=client, cache=tmp_path, transfers=transfers, **grid)

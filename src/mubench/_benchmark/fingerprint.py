@@ -4,6 +4,7 @@ import dataclasses
 import dis
 import hashlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -94,11 +95,13 @@ def _code_parts(value: type | FunctionType | CodeType | ModuleType | partial) ->
         own = {name: item for name, item in vars(value).items() if name == "__call__" or not name.startswith("__")}
         return [value.__qualname__, value.__bases__, own]
     steps = list(_instructions(value.__code__))
-    cells = [cell.cell_contents for cell in value.__closure__ or ()]
     scope = {step.argval: value.__globals__.get(step.argval) for step in steps if step.opname == "LOAD_GLOBAL"}
-    scope |= dict(zip(value.__code__.co_freevars, cells, strict=True))
+    for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not assigned yet
+            scope[name] = cell.cell_contents
     changed = _changed_names(steps)
-    read = {name: item for name, item in scope.items() if name not in changed}
+    # A path may be the method's own log, so only its name counts.
+    read = {name: str(item) if isinstance(item, Path) else item for name, item in scope.items() if name not in changed}
     return [value.__code__, value.__defaults__, value.__kwdefaults__, read]
 
 
@@ -110,7 +113,12 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _changed_names(steps: list[dis.Instruction]) -> set[str]:
-    """Outer names that a function assigns or appends to. They are its notes, such as a count of calls, not input."""
-    assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    loads = [(step, after) for step, after in zip(steps, steps[1:], strict=False) if step.opname.startswith("LOAD")]
-    return assigned | {step.argval for step, after in loads if after.argval == "append"}
+    """Outer names that a function assigns, adds to or stores in. They are its notes, such as a count, not its input."""
+    changed = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    for load, second, third in zip(steps, steps[1:], steps[2:], strict=False):
+        if load.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            is_item = second.opname in ("LOAD_CONST", "LOAD_FAST", "LOAD_DEREF")
+            stored = is_item and (third.opname == "STORE_SUBSCR" or (third.opname, third.arg) == ("COPY", 2))
+            if stored or (second.opname in ("LOAD_ATTR", "LOAD_METHOD") and second.argval in ("append", "extend")):
+                changed.add(load.argval)
+    return changed

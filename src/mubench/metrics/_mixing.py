@@ -1,10 +1,9 @@
 """How well the modalities mix. A random embedding mixes perfectly, so read these beside the conservation metrics."""
 
+import numba
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse.csgraph import connected_components
 
-from mubench._math.graph import neighbor_matrix
 from mubench._math.neighbors import Metric, Neighbors, nearest
 from mubench.metrics._checks import UndefinedMetricError, as_codes, as_points, as_sides, share_of
 from mubench.metrics._distances import first_neighbors, neighbor_blocks
@@ -34,9 +33,7 @@ def graph_connectivity(x: ArrayLike, labels: ArrayLike, *, k: int = 15, neighbor
     codes = as_codes(labels, len(points))
     if (codes < 0).all():
         raise UndefinedMetricError("No cell has a label.")
-    indices = first_neighbors(points, k - 1, neighbors).indices
-    within = np.where(codes[indices] == codes[:, None], indices, np.arange(len(points), dtype=np.int32)[:, None])
-    parts = connected_components(neighbor_matrix(within, np.ones_like(within), len(points)), directed=False)[1]
+    parts = _parts_within_types(np.ascontiguousarray(first_neighbors(points, k - 1, neighbors).indices), codes)
     largest, labelled = np.zeros(codes.max() + 1, np.int64), codes >= 0
     np.maximum.at(largest, codes[labelled], np.bincount(parts)[parts[labelled]])
     return float(np.mean(largest / np.bincount(codes[labelled])))
@@ -135,6 +132,23 @@ def gini(counts: ArrayLike) -> float:
     """
     curve = lorenz_curve(counts)
     return float(1 - 2 * np.trapezoid(curve) / (len(curve) - 1))
+
+
+@numba.njit(cache=True, nogil=True, boundscheck=True)
+def _parts_within_types(indices: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Each cell's connected part, by union-find over the edges within types; SciPy would first build and transpose."""
+    parents = np.arange(len(indices))
+    for cell in range(len(indices)):
+        for other in indices[cell]:
+            first, second = cell, other if codes[other] == codes[cell] else cell
+            while parents[first] != parents[second]:  # Rem's algorithm: a parent never comes after its child
+                if parents[first] < parents[second]:
+                    first, second = second, first
+                above = parents[first]
+                parents[first], first = parents[second], above
+    for cell in range(len(parents)):
+        parents[cell] = parents[parents[cell]]
+    return parents
 
 
 def _alignment(points: np.ndarray, sides: np.ndarray, shared: Neighbors | None) -> float:

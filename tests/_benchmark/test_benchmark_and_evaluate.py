@@ -165,6 +165,11 @@ def test_each_embedding_takes_the_linkings_that_it_can_use():
     ]
 
 
+def test_a_transfer_that_reads_matrices_gets_the_pipelines_activity_or_the_default():
+    grid = build_grid("maestro", ["cca", "glue", "mmd_ma"], "anchors", pipelines=None, preset=None, stored=())
+    assert [entry.transfer_link and entry.transfer_link.choice.name for entry in grid] == ["maestro", "signac", None]
+
+
 def test_every_transfer_runs_after_a_graph_or_an_activity(small):
     transfers = ["knn", "leiden", "fused_gw", "figr", "anchors"]
     small["atac"].X = small["atac"].X.multiply(np.arange(200)[:, None] > 0).tocsr()  # and with an empty cell

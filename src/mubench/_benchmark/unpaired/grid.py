@@ -104,9 +104,12 @@ def _entry(
     if transfer is None:
         return Entry(link, embedder, None)
     carrier = resolve(transfer, "transfer")
-    if link is not None and link.step in linking_steps(carrier.info):
-        return Entry(link, embedder, carrier, link)
-    return Entry(link, embedder, carrier, _link_for(carrier, None, stored))
+    reader = carrier
+    # As in `tl.transfer`, one that takes whatever matrices there are gets an activity if there can be one.
+    if "assays" in carrier.info.needs and ("activity" in stored or (link is not None and link.method is not None)):
+        reader = replace(carrier, info=replace(carrier.info, needs=("activity",)))
+    fits = link is not None and link.step in linking_steps(reader.info)
+    return Entry(link, embedder, carrier, link if fits else _link_for(reader, None, stored))
 
 
 def _link_for(method: Method, linking: MethodLike | None, stored: Collection[str]) -> Link | None:

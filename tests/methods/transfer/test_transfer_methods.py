@@ -175,11 +175,12 @@ def test_anchors_match_the_published_steps_written_as_loops():
 
 def test_anchors_say_what_they_do_without(caplog):
     with caplog.at_level(logging.INFO, "mubench"):
-        run(Anchors(), blobs([120, 100], [120, 100])[0])
+        run(Anchors(k_filter=200), blobs([120, 100], [120, 100])[0])
     assert "not filtered" in caplog.text and "weighted in the embedding" in caplog.text
 
 
 def test_gene_activity_filters_out_false_anchors(unpaired):
+    mb.tl.gene_activity(unpaired)
     mb.tl.unpaired_embed(unpaired, "cca")
     (reference, labels), (query, truth) = (
         (side.obsm["X_joint"], side.obs["cell_type"].cat.codes.to_numpy(int)) for side in unpaired.mod.values()

@@ -26,7 +26,7 @@ _VARIABLE_GENES, _FILTER_GENES = 2000, 200
     "anchors",
     needs=["assays"],
     use_when="With `cca`, or any embedding that is noisy cell by cell: labels spread through the ATAC cells' LSI.",
-    departs="Neighbours are exact. Without gene activity the anchors are not filtered, and without a peak matrix the "
+    departs="Neighbours are exact. As in Seurat 5, anchors are filtered only on request. Without a peak matrix the "
     "embedding stands in for LSI.",
     citation="Stuart et al. 2019, doi:10.1016/j.cell.2019.05.031",
 )
@@ -39,7 +39,8 @@ class Anchors:
     k_anchor
         An anchor's two cells are among each other's this many nearest.
     k_filter
-        Its ATAC cell must also be among this many nearest by gene activity; 0 keeps all anchors, as Seurat 5 does.
+        Its ATAC cell must also be among this many nearest by the stored gene activity. The publication takes 200; 0
+        keeps all anchors, which is better on shallow data.
     k_score
         The neighbours in each modality whose overlap is an anchor's score.
     k_weight
@@ -49,7 +50,7 @@ class Anchors:
     """
 
     k_anchor: int = 5
-    k_filter: int = 200
+    k_filter: int = 0
     k_score: int = 30
     k_weight: int = 50
     n_comps: int = 29
@@ -85,7 +86,7 @@ class Anchors:
         if not 0 < self.k_filter <= min(len(data.reference), len(data.query)):
             return everyone
         if data.assays is None or data.assays.activity is None or data.assays.rna.scale == "signed":
-            logger.info("Without gene activity and unscaled expression, the anchors are not filtered")
+            logger.info("Without a stored gene activity and unscaled expression, the anchors are not filtered")
             return everyone
         expression, activity = data.assays.shared_genes()
         variable = expression.variable_features(_VARIABLE_GENES)

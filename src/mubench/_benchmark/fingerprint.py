@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -33,7 +33,7 @@ def code_fingerprint() -> str:
     """A digest of our own numerical code, and of the releases of the libraries under it."""
     package = Path(__file__).parents[1]
     sources = [file.read_bytes() for layer in _COMPUTING_LAYERS for file in sorted((package / layer).rglob("*.py"))]
-    return fingerprint(sources, [version(library) for library in _LIBRARIES])
+    return fingerprint(sources, [found.version for name in _LIBRARIES for found in distributions(name=name)])
 
 
 def _pieces(value: Any, within: tuple[int, ...]) -> Iterator[Any]:

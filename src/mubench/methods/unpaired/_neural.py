@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import fields
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,15 @@ _USUAL_CELLS = 2000
 
 
 def check_settings(settings: Any) -> None:
-    """Refuse negative settings, and zero for all but the weights of loss terms."""
+    """Refuse fractional sizes, negative settings, and zero for all but the weights of loss terms."""
     for field in fields(settings):
         value, zero_allowed = getattr(settings, field.name), field.name.endswith("_weight")
         if value is None or isinstance(value, bool):
             continue
-        if not math.isfinite(value) or value < 0 or (value == 0 and not zero_allowed):
-            allowed = "zero or positive" if zero_allowed else "positive"
-            raise ValueError(f"`{field.name}` of {type(settings).__name__} must be {allowed}, not {value}.")
+        kind, noun = (Real, "number") if field.type is float else (Integral, "whole number")
+        if not isinstance(value, kind) or not 0 <= float(value) < math.inf or (value == 0 and not zero_allowed):
+            allowed = f"a positive {noun}{' or zero' if zero_allowed else ''}"
+            raise ValueError(f"`{field.name}` of {type(settings).__name__} must be {allowed}, not {value!r}.")
 
 
 def planned_epochs(trainer: Trainer, n_cells: Sequence[int], steps: int, max_epochs: int | None) -> int:

@@ -23,7 +23,7 @@ def everything_in(value):
         yield np.asarray(value)
         yield from everything_in(getattr(value, "base", None))
     else:
-        assert value is None or isinstance(value, str | int), f"unexamined: {type(value)}"
+        assert value is None or isinstance(value, str | int | slice), f"unexamined: {type(value)}"
 
 
 @pytest.fixture

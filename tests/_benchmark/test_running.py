@@ -143,6 +143,21 @@ def test_the_cache_serves_equal_runs_only(small, counted, tmp_path):
     assert results(small)["value"].equals(first["value"])
 
 
+def test_fragments_follow_the_shuffle_and_are_in_the_cache_key(small, counted, tmp_path):
+    path, calls = tmp_path / "fragments.tsv.gz", counted[1]
+    options = {"transfers": [], "metrics": ["activity_correlation"], "cache": tmp_path / "cache"}
+    for seed in (0, 1):
+        mb.datasets.write_fragments(small, path, rng=seed)
+        for _ in range(2):
+            mb.tl.benchmark(small, linkings="signac", embeddings="counted", fragments=path, **options)
+    assert len(calls) == 2
+    streamed = results(small)["value"].item()
+    mb.tl.gene_activity(small, fragments=path)
+    mb.tl.benchmark(small, embeddings="counted", **options)
+    assert results(small)["value"].item() == pytest.approx(streamed)
+    assert streamed > 0.03
+
+
 def test_a_users_code_and_constants_are_in_the_fingerprint():
     def make(source, **constants):
         exec(source, scope := {"__name__": "notebook", **constants})

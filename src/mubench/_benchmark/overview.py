@@ -40,7 +40,7 @@ def overview(table: pd.DataFrame, by: Unit, scheme: Scheme, top: int | None = No
     values, scaled, applies = (part.reindex(ranking.index) for part in metric_tables(table, by))
     score, costs = ranking["score"], ranking[["seconds", "memory_mb"]].dropna(axis=1, how="all")
     raw = pd.concat([score, values, costs], axis=1)
-    relative = (score - score.min()) / (score.max() - score.min() or 1)
+    relative = 1 - (score.max() - score) / (score.max() - score.min() or 1)
     scaled = pd.concat([relative, scaled.where(values.notna()), costs * np.nan], axis=1)
     text = raw.map(shown)
     text[list(values)] = text[list(values)].where(applies, "–")

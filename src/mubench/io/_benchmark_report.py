@@ -53,7 +53,7 @@ def write_benchmark_report(
     check_destination(path)
     table = benchmark(mdata, key=key)
     plain = table[table["scenario"] == NONE]
-    sources = mdata if isinstance(mdata, dict) else {"": mdata}
+    sources: dict[str, Any] = mdata if isinstance(mdata, dict) else {"": mdata}
     template = files("mubench.io").joinpath("_benchmark_report.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     page = environment.from_string(template).render(

@@ -20,6 +20,7 @@ PerModality = str | Mapping[str, str | None] | None
 EMPTY_FLAG = "no_counts"
 """The `obs` column that marks cells left out of an embedding because they have no counts."""
 
+_EMPTY_HINT = "If you joined ATAC samples whose peaks were called apart, use `mb.pp.merge_peaks`."
 _COUNT_LAYERS = ("counts", "raw_counts", "count", "raw")
 
 
@@ -64,7 +65,7 @@ def read_matrix(adata: AnnData, name: str, *, layer: str | None = None) -> Assay
     if layer is not None and layer not in adata.layers:
         raise ValueError(f"{name!r} has no layer {layer!r}; it has {list(adata.layers)}. Correct `layer=`.")
     if 0 in adata.shape:
-        raise ValueError(f"{name!r} is empty: {adata.n_obs} cells x {adata.n_vars} features.")
+        raise ValueError(f"{name!r} is empty: {adata.n_obs} cells x {adata.n_vars} features. " + _EMPTY_HINT)
     features = feature_names(adata)
     best: Assay | None = None
     for place, matrix in [(f"layers[{layer!r}]", adata.layers[layer])] if layer else _candidates(adata):

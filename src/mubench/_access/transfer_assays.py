@@ -1,6 +1,5 @@
 """The matrices that a transfer reads beside the embedding."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from mudata import MuData
@@ -8,6 +7,7 @@ from numpy.random import Generator
 
 from mubench._access.activity import ACTIVITY
 from mubench._access.modality import PerModality, get_modalities
+from mubench._access.transferred import embedding_record
 from mubench._access.unpaired import add_linking, read_unpaired
 from mubench.methods._embedding import UnpairedData
 from mubench.methods._registry import MethodInfo
@@ -29,5 +29,4 @@ def transfer_assays(
 
 def is_repressive(mdata: MuData, use_rep: str) -> bool:
     """Whether an embedding was made with `repressive=True`."""
-    entry = mdata.uns.get(use_rep)
-    return isinstance(entry, Mapping) and bool(entry.get("params", {}).get("repressive"))
+    return bool(embedding_record(mdata, use_rep, "params").get("repressive"))

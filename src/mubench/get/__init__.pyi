@@ -7,3 +7,10 @@ from ._feature_graph import feature_graph as feature_graph
 from ._imputed import imputed as imputed
 from ._joint_adata import joint_adata as joint_adata
 from ._peak_links import peak_links as peak_links
+from ._atlas import atlas_table as atlas_table
+from ._atlas import markers as markers
+from ._atlas import specific_markers as specific_markers
+from ._atlas import consensus_markers as consensus_markers
+from ._atlas import detection_scores as detection_scores
+from ._atlas import feature_importance as feature_importance
+from ._drivers import drivers as drivers

@@ -2,3 +2,8 @@ from ._benchmark_report import write_benchmark_report as write_benchmark_report
 from ._read import read as read
 from ._write import write_csv as write_csv
 from ._write import write_h5mu as write_h5mu
+from ._ldsc import write_element_sets as write_element_sets
+from ._ldsc import read_ldsc as read_ldsc
+from ._gmt import read_gmt as read_gmt
+from ._tables import read_tables as read_tables
+from ._tables import read_clinical as read_clinical

@@ -12,3 +12,13 @@ from ._registry import available as available
 from ._registry import register as register
 from ._transferring import Transfer as Transfer
 from ._transferring import TransferData as TransferData
+from . import paired as paired
+from . import mosaic as mosaic
+from . import batch as batch
+from ._cell_embedding import CellData as CellData
+from ._cell_embedding import CellEmbedding as CellEmbedding
+from ._profiles import Profiles as Profiles
+from ._mosaic import MosaicData as MosaicData
+from . import bulk as bulk
+from ._bulk import BulkData as BulkData
+from ._bulk import Factors as Factors

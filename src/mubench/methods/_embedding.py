@@ -53,18 +53,16 @@ class UnpairedData:
         """The same data with an activity or a graph, aligned to the RNA's genes by name."""
         if isinstance(linking, Graph):
             columns = self.rna.features.get_indexer(linking.genes)
-            self._check_linked(columns[column_counts(_as_float(linking.weights)) > 0], linking.genes)
+            self._check_linked(columns[column_counts(linking.weights) > 0], linking.genes)
             edges = linking.weights.tocoo()
             kept = columns[edges.col] >= 0
             graph = csr_array(
                 (edges.data[kept], (edges.row[kept], columns[edges.col[kept]].astype(np.int32))),
                 shape=(len(self.atac.features), len(self.rna.features)),
             )
-            return replace(self, graph=_as_float(graph))
+            return replace(self, graph=graph)
         if isinstance(linking, Activity):
-            values = _as_float(linking.values)
-            whole = np.array_equal(values.data, np.rint(values.data))
-            linking = Assay.of("gene activity", values, linking.genes, "counts" if whole else "linear")
+            linking = linking.as_assay()
         columns = np.where(column_counts(linking.values) > 0, self.rna.features.get_indexer(linking.features), -1)
         self._check_linked(columns, linking.features)
         return replace(
@@ -159,9 +157,3 @@ def run_embedding(method: Method, data: UnpairedData, rng: np.random.Generator) 
         everyone[cells] = coordinates
         placed.append(everyone)
     return Embedding(placed[0], placed[1], result.details)
-
-
-def _as_float(matrix: csr_array) -> csr_array:
-    converted = csr_array(matrix).astype(np.float32, copy=False)
-    converted.sum_duplicates()
-    return converted

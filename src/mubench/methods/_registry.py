@@ -20,7 +20,7 @@ NEEDS = {
     "activity": "a gene activity matrix",
     "graph": "a peak-gene graph",
     "linking": "either of those two",
-    "assays": "both modalities' matrices, beside the embedding",
+    "assays": "whichever matrices and activity there are, beside the embedding",
     "counts": "raw counts in every modality",
     "labels": "the reference's cell types",
     "pairs": "cells measured in several modalities",
@@ -99,7 +99,8 @@ def register(
     step
         `"activity"` and `"graph"` methods take :class:`LinkingData` and return :class:`Activity` or :class:`Graph`;
         `"unpaired"` ones take :class:`UnpairedData` and return :class:`Embedding`; `"transfer"` ones take
-        :class:`TransferData` and return :class:`Transfer`.
+        :class:`TransferData` and return :class:`Transfer`; `"paired"` and `"batch"` ones take :class:`CellData` and
+        return :class:`CellEmbedding`; `"mosaic"` ones take :class:`MosaicData` and return :class:`Embedding`.
     name
         Its name within the step. Registering your own name again replaces the method; ours cannot be replaced.
     needs

@@ -1,6 +1,8 @@
 """What the transfer step takes and gives, and how any of its methods is run."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +25,8 @@ class TransferData:
         The number of classes.
     assays
         If the method needs `"assays"` or `"activity"`, the matrices of the same cells: the reference is their `rna`.
+    unrefined
+        The columns that still show the query cells' noise, if the embedding pulled the others onto the reference.
     """
 
     reference: np.ndarray
@@ -30,6 +34,7 @@ class TransferData:
     labels: np.ndarray
     n_classes: int
     assays: UnpairedData | None = None
+    unrefined: slice = field(default_factory=lambda: slice(None))
 
 
 @dataclass(frozen=True)
@@ -53,10 +58,18 @@ def needs_assays(method: Method) -> bool:
     return bool({"assays", "activity", "counts"} & set(method.info.needs))
 
 
+def unrefined_columns(details: Mapping[str, Any], width: int) -> slice:
+    """`TransferData.unrefined`, from the details of an embedding; these are ignored if it has since been replaced."""
+    start, stop = details.get("unrefined_columns", (0, width))
+    return slice(int(start) if stop == width else 0, width)
+
+
 def run_transfer(method: Method, data: TransferData, rng: np.random.Generator) -> Transfer:
     """Run a method on the labelled reference cells (those not -1), and fill in `unknown`."""
     method.check_size(max(len(data.reference), len(data.query)))
     labelled = np.flatnonzero(data.labels >= 0)
+    if not len(labelled):
+        raise ValueError("No reference cell has both a label and any counts, so there is nothing to transfer.")
     assays = None
     if data.assays is not None and needs_assays(method):
         assays = data.assays.take_cells(labelled, np.arange(len(data.query)))
@@ -69,5 +82,5 @@ def run_transfer(method: Method, data: TransferData, rng: np.random.Generator) -
             f"{method.info.name!r} must return finite probabilities for {len(data.query)} cells x {data.n_classes} "
             f"classes; its result has shape {np.shape(result.proba)}."
         )
-    unknown = find_unknown(data.reference, data.query) if result.unknown is None else result.unknown
+    unknown = find_unknown(data.reference, data.query, rng, data.labels) if result.unknown is None else result.unknown
     return Transfer(np.asarray(result.proba, np.float32), np.asarray(unknown, bool))

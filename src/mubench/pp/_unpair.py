@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
+from mubench._access.columns import obs_columns
 from mubench._access.labels import PAIR_ID
-from mubench._access.modality import global_rows
 from mubench._access.store import Seed, writable
 from mubench._log import examples
 
@@ -46,8 +46,8 @@ def unpair(mdata: MuData, *, rng: Seed = 0) -> MuData:
             )
         order = generator.permutation(adata.n_obs)
         copy = adata[order].copy()
-        if shared := [key for key in source.obs if key not in adata.obs and key.split(":")[0] not in source.mod]:
-            copy.obs[shared] = source.obs[shared].iloc[global_rows(source, name)[order]].set_axis(copy.obs_names)
+        for key, column in obs_columns(source, name).items():
+            copy.obs[key] = column.iloc[order].set_axis(copy.obs_names)
         if PAIR_ID not in copy.obs:
             copy.obs[PAIR_ID] = np.asarray(copy.obs_names, dtype=object)
         copy.obs_names = pd.Index([f"{name}_{number}" for number in range(copy.n_obs)])

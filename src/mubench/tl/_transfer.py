@@ -3,16 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from mudata import MuData
 
-from mubench._access.labels import UNKNOWN, read_labels
+from mubench._access.labels import read_labels
 from mubench._access.modality import PerModality, placed_cells, read_joint
-from mubench._access.store import Seed, record, store_obs, writable
-from mubench._access.unpaired import add_linking, read_unpaired
-from mubench._log import logger
+from mubench._access.store import Seed, writable
+from mubench._access.transfer_assays import transfer_assays
+from mubench._access.transferred import embedding_record, store_transfer
 from mubench.methods._registry import MethodLike, resolve
-from mubench.methods._transferring import TransferData, needs_assays, run_transfer
+from mubench.methods._transferring import TransferData, needs_assays, run_transfer, unrefined_columns
 from mubench.methods.transfer.ot import OT
 
 
@@ -92,27 +91,16 @@ def transfer(
     mdata = writable(mdata, copy, key)
 
     voters, asked = placed_cells(mdata[source], known), placed_cells(mdata[target], query)
-    data = TransferData(known[voters], query[asked], labels.codes[voters], len(labels.classes))
+    unrefined = unrefined_columns(embedding_record(mdata, use_rep, "details"), known.shape[1])
+    data = TransferData(known[voters], query[asked], labels.codes[voters], len(labels.classes), unrefined=unrefined)
     if needs_assays(chosen):
-        assays = add_linking(mdata, read_unpaired(mdata, rna, atac, layer=layer), chosen.info, None, generator)[0]
-        data = replace(data, assays=assays.take_cells(voters, asked))
+        assays = transfer_assays(mdata, chosen.info, rna, atac, use_rep=use_rep, layer=layer, rng=generator)
+        data = replace(data, assays=assays and assays.take_cells(voters, asked))
     result = run_transfer(chosen, data, generator)
 
-    proba = np.full((len(query), data.n_classes), 1 / data.n_classes, np.float32)
-    best, confidence = np.full(len(query), data.n_classes), np.zeros(len(query))
-    proba[asked], best[asked], confidence[asked] = result.proba, result.proba.argmax(axis=1), result.proba.max(axis=1)
-    predicted = best.copy()
-    predicted[asked[result.unknown]] = data.n_classes
-    if n_unknown := int((predicted == data.n_classes).sum()):
-        logger.info("%d of %d cells of %r are like no reference cell: %r", n_unknown, len(query), target, UNKNOWN)
-
     params = {"method": chosen.info.name, "settings": chosen.parameters, "label_key": label_key, "use_rep": use_rep}
-    entry = record(params | {"reference": source, "target": target, "rng": rng}, classes=labels.classes)
-    columns = {f"{key}_best": _named(best, labels.classes), f"{key}_pred": _named(predicted, labels.classes)}
-    store_obs(mdata, {target: columns | {f"{key}_confidence": confidence}})
-    mdata[target].obsm[f"{key}_proba"] = proba
-    mdata[target].uns[f"{key}_proba"] = record({}, classes=labels.classes)
-    mdata.uns[f"{key}_transfer"] = entry
+    params |= {"reference": source, "target": target, "rng": rng}
+    store_transfer(mdata, target, key, result, labels.classes, asked, params)
     return mdata if copy else None
 
 
@@ -165,8 +153,3 @@ def ot_transfer(
         rng=rng,
         copy=copy,
     )
-
-
-def _named(codes: np.ndarray, classes: np.ndarray) -> pd.Categorical:
-    """Codes as labels; the code past the last class is `"unknown"`."""
-    return pd.Categorical.from_codes(codes, [*classes, UNKNOWN] if (codes == len(classes)).any() else list(classes))

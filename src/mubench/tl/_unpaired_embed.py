@@ -9,7 +9,8 @@ from mubench._access.labels import read_labels
 from mubench._access.modality import EMPTY_FLAG, PerModality
 from mubench._access.store import Seed, record, store_joint, store_obs, writable
 from mubench._access.unpaired import add_linking, read_unpaired
-from mubench._log import logger
+from mubench._log import logger, warn
+from mubench.methods._diagnosis import judge
 from mubench.methods._embedding import check_embeddable, run_embedding
 from mubench.methods._registry import MethodLike, resolve
 
@@ -72,6 +73,11 @@ def unpaired_embed(
     `mdata.uns[key_added]`
         The parameters, and the method's `details`.
 
+    Warns
+    -----
+    UserWarning
+        If `linked_ot` finds that it has failed, or is doubtful. :func:`diagnose` judges any method's result.
+
     Examples
     --------
     >>> import mubench as mb
@@ -99,4 +105,8 @@ def unpaired_embed(
             logger.warning("%d cells of %r have no counts; obs[%r] marks them", empty.sum(), assay.name, EMPTY_FLAG)
             store_obs(mdata, {assay.name: {EMPTY_FLAG: empty}})
     mdata.uns[key_added] = entry
+    if "evidence" in embedding.details:
+        verdict, reasons = judge(embedding.details["evidence"])
+        if verdict != "good":
+            warn(f"The integration {'has failed' if verdict == 'failed' else 'is doubtful'}. {' '.join(reasons)}")
     return mdata if copy else None

@@ -8,6 +8,7 @@ from mubench._math.dense import vote
 from mubench._math.neighbors import Metric, nearest
 from mubench.methods._registry import register
 from mubench.methods._transferring import Transfer, TransferData
+from mubench.methods.unpaired._checks import check_whole
 
 
 @register(
@@ -30,6 +31,11 @@ class KNN:
 
     k: int = 5
     metric: Metric = "euclidean"
+
+    def __post_init__(self) -> None:
+        check_whole(self, k=1)
+        if self.metric not in ("euclidean", "cosine"):
+            raise ValueError(f"`metric` must be 'euclidean' or 'cosine', not {self.metric!r}.")
 
     def __call__(self, data: TransferData, rng: np.random.Generator) -> Transfer:
         voters = nearest(data.query, data.reference, k=self.k, metric=self.metric).indices

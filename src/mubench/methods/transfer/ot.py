@@ -9,8 +9,10 @@ from mubench._math.dense import softmax_rows, vote
 from mubench._math.graph import neighbor_matrix
 from mubench._math.neighbors import nearest
 from mubench._math.transport import sinkhorn
+from mubench.methods._confidence import allow_for_noise
 from mubench.methods._registry import register
 from mubench.methods._transferring import Transfer, TransferData
+from mubench.methods.unpaired._checks import check_between, check_whole
 
 _BACKGROUND = 0.1
 _PSEUDO_CELLS = 5
@@ -43,12 +45,18 @@ class OT:
     evenness: float = 0.5
     steps: int = 20
 
+    def __post_init__(self) -> None:
+        check_whole(self, k=1, steps=0)
+        check_between(self, blur=(0, 100), evenness=(0, 1))
+
     def __call__(self, data: TransferData, rng: np.random.Generator) -> Transfer:
         indices, costs = nearest(data.query, data.reference, k=self.k, metric="cosine")
         epsilon = max(self.blur * float(np.median(costs[:, :30][:, -1] - costs[:, 0])), 1e-6)
         affinity = softmax_rows(-costs / epsilon)
         evened = affinity * self._column_scalings(indices, affinity, data.labels)[indices]
-        return Transfer(_follow_query_shares(vote(data.labels[indices], data.n_classes, evened), data.labels))
+        votes = _follow_query_shares(vote(data.labels[indices], data.n_classes, evened), data.labels)
+        reference, query = data.reference[:, data.unrefined], data.query[:, data.unrefined]
+        return Transfer(allow_for_noise(votes, reference, query, data.labels, rng))
 
     def _column_scalings(self, indices: np.ndarray, affinity: np.ndarray, labels: np.ndarray) -> np.ndarray:
         # A faint background reaches every reference cell. Without it, one that no query cell lists would take an

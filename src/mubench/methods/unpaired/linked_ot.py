@@ -1,6 +1,7 @@
 """The default embedding."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +14,14 @@ from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods.unpaired._checks import check_whole
 from mubench.methods.unpaired._linked.align import align
-from mubench.methods.unpaired._linked.balance import balance
+from mubench.methods.unpaired._linked.balance import balance, discount_unknown
 from mubench.methods.unpaired._linked.evidence import held_out_evidence
 from mubench.methods.unpaired._linked.problem import Anchors, pose
 from mubench.methods.unpaired._linked.refine import refine
 
 _RELIABLE_ENOUGH = 0.15  # below it, refinement finds structure in noise
 _SMOOTHING_NEIGHBORS = 10
-_SW = 2
+_RELIABLE_START_WEIGHT = 2  # beside the refined part's 1
 
 
 @register(
@@ -64,7 +65,7 @@ class LinkedOT:
             steps.update()
             weights = problem.even_weights()
             start = align(problem, weights)
-            details = {"evidence": held_out_evidence(problem, start, weights)._asdict()}
+            details: dict[str, Any] = {"evidence": held_out_evidence(problem, start, weights)}
             steps.update()
             if start.reliability < _RELIABLE_ENOUGH and anchors is None:
                 return Embedding(unit_rows(start.rna), unit_rows(start.atac), details)
@@ -72,12 +73,15 @@ class LinkedOT:
                 if (balanced := balance(start, rng)) is None:
                     break
                 weights, start = balanced, align(problem, balanced)
+            if self.balance_rounds and (discounted := discount_unknown(start, weights, rng)) is not None:
+                weights, start = discounted, align(problem, discounted)
             steps.update()
             rna, atac = unit_rows(start.rna), unit_rows(start.atac)
             if self.refine_rounds:
                 refined = refine(problem, start, weights, rng, n_metacells=self.n_metacells, rounds=self.refine_rounds)
-                trust = _SW * max(start.reliability, _RELIABLE_ENOUGH) ** 2
+                trust = _RELIABLE_START_WEIGHT * max(start.reliability, _RELIABLE_ENOUGH) ** 2
                 rna, atac = (np.hstack([unit_rows(b), trust * a]) for a, b in zip((rna, atac), refined, strict=True))
+                details["unrefined_columns"] = np.array([refined[0].shape[1], rna.shape[1]])
             return Embedding(unit_rows(_smoothed(rna)), unit_rows(atac), details)
 
 

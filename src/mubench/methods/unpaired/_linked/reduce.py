@@ -9,21 +9,29 @@ from mubench._math.sparse import column_counts, column_moments, reciprocal, row_
 from mubench._math.svd import as_operator, truncated_svd
 from mubench.methods._assay import Assay
 
-N_COMPONENTS = 50
+_COMPONENTS = 50
 _PRIOR_CELLS = 10  # keeps a feature seen in one or two cells from counting as specific
 
 
-def weigh(assay: Assay) -> csr_array:
-    """Log counts, with each feature divided by the root of the number of cells that have it, in rows of length 1."""
+def weigh(assay: Assay, like: Assay | None = None) -> csr_array:
+    """Log counts, with each feature divided by the root of the number of cells that have it, in rows of length 1.
+
+    Those cells are counted in `like`, if it is given.
+    """
     logged = with_data(assay.values, np.log1p(assay.values.data)) if assay.scale == "counts" else assay.log_normalised()
-    weighted = scale(logged, columns=(column_counts(logged) + _PRIOR_CELLS) ** -0.5, overwrite=assay.scale != "log")
+    weighted = scale(
+        logged, columns=(column_counts((like or assay).values) + _PRIOR_CELLS) ** -0.5, overwrite=assay.scale != "log"
+    )
     return scale(weighted, rows=reciprocal(np.sqrt(row_sums(weighted, 2))), overwrite=True)
 
 
 def components(assay: Assay, weighted: csr_array, nuisance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Uncorrelated components, free of `nuisance` and of batches. The deviation of each is its share of signal."""
+    # Each effect that is removed empties a direction, which must not be taken for the noise floor.
+    n_removed = nuisance.shape[1] - 1 + (0 if assay.batches is None else min(int(assay.batches.max()), 10))
     if assay.reduced is None:
-        u, s, _ = truncated_svd(as_operator(weighted, column_moments(weighted)[0]), N_COMPONENTS, rng, oversampling=4)
+        centred = as_operator(weighted, column_moments(weighted)[0])
+        u, s, _ = truncated_svd(centred, _COMPONENTS + n_removed, rng, oversampling=4)
         scores = u * s
     else:
         scores = assay.reduced.astype(np.float64)
@@ -31,7 +39,8 @@ def components(assay: Assay, weighted: csr_array, nuisance: np.ndarray, rng: np.
     scores = harmonise(scores, [assay.batches], rng).astype(np.float64)
     scores -= scores.mean(axis=0)
     variances, axes = np.linalg.eigh(scores.T @ scores / len(scores))
-    kept = np.flatnonzero(variances > max(1e-6 * variances[-1], 1e-12))[::-1][:N_COMPONENTS]
+    kept = np.flatnonzero(variances > max(1e-6 * variances[-1], 1e-12))[::-1]
+    kept = kept[: min(max(len(variances) - n_removed, 3), _COMPONENTS)]
     if len(kept) < 2:
         raise ValueError(f"The cells of {assay.name!r} hardly differ from each other, so there is nothing to align.")
     variances = variances[kept]

@@ -16,7 +16,6 @@ _SHARPENING = 1.2
 _LARGEST_CORRELATION = 0.98
 _CORRELATION_POWER = 0.75
 _AGREEMENT_POWER = 0.3
-_MIX = 0.5
 
 
 class _Canonical(NamedTuple):
@@ -71,7 +70,7 @@ def refine(
     agreement = np.abs(mass @ (canonical.atac * (reading @ canonical.rna_axes)))
     emphasis = canonical.correlations**_CORRELATION_POWER * (agreement / (agreement.max() + 1e-30)) ** _AGREEMENT_POWER
     transported = plan @ canonical.project(centres).astype(np.float32)
-    atac = _MIX * transported + (1 - _MIX) * canonical.atac * canonical.correlations
+    atac = (transported + canonical.atac * canonical.correlations) / 2
     return canonical.project(rna) * emphasis, atac * emphasis
 
 
@@ -83,7 +82,12 @@ def _others_say(problem: Problem, expected: np.ndarray, mass: np.ndarray) -> np.
 
 
 def _correlate(
-    expected: np.ndarray, features: np.ndarray, mass: np.ndarray, centres: np.ndarray, shares: np.ndarray, within: np.ndarray
+    expected: np.ndarray,
+    features: np.ndarray,
+    mass: np.ndarray,
+    centres: np.ndarray,
+    shares: np.ndarray,
+    within: np.ndarray,
 ) -> _Canonical:
     covariance = features.T * mass @ features
     units = 1 / (np.sqrt(np.diag(covariance)) + 1e-12)

@@ -1,0 +1,87 @@
+"""Tell whether an integration worked, without labels or pairs."""
+
+from dataclasses import replace
+
+import numpy as np
+from mudata import MuData
+
+from mubench._access.modality import PerModality, read_joint
+from mubench._access.store import Seed, record, writable
+from mubench._access.transferred import embedding_record
+from mubench._access.unpaired import add_linking, read_unpaired
+from mubench._log import logger
+from mubench.methods._diagnosis import diagnosis_scores, judge
+from mubench.methods._embedding import cells_with_signal, check_embeddable
+from mubench.methods._registry import resolve
+
+
+def diagnose(
+    mdata: MuData,
+    *,
+    use_rep: str = "X_joint",
+    layer: PerModality = None,
+    rna: str = "rna",
+    atac: str = "atac",
+    key_added: str = "diagnosis",
+    rng: Seed = 0,
+    copy: bool = False,
+) -> MuData | None:
+    """Judge an unpaired integration, whichever method made it, without labels or pairs.
+
+    The genome is cut in two halves. ATAC cells are placed by the links of one half and tested on the other, so
+    overfitting cannot pass for signal. A poor integration gives a verdict, not an error.
+
+    Parameters
+    ----------
+    mdata
+        Counts of both modalities, their embedding, and annotated genes or a stored activity.
+    use_rep
+        The embedding's key in `obsm`. Its `layer`, `batch_key`, `use_rep` and `repressive` apply here too.
+    layer
+        The layer with counts: one name, or a dict by modality.
+    rna, atac
+        The modalities' names.
+    key_added
+        The result's key in `uns`.
+    rng
+        A seed or generator.
+    copy
+        Return a changed copy, and leave `mdata` alone.
+
+    Returns
+    -------
+    None, or the copy. Writes `mdata.uns[key_added]`, with:
+
+    `"verdict"`, `"reasons"`
+        `"good"`, `"doubtful"` or `"failed"`, and a sentence for each score that falls short.
+    `"score"`
+        The correlation between the two halves' placements of single cells. It follows the accuracy of labels.
+    `"link_z"`
+        By how many standard errors held-out genes follow their own peaks more than other peaks.
+    `"agreement"`
+        The correlation between the embedding's and the links' placements.
+
+    Examples
+    --------
+    >>> import mubench as mb
+    >>> mdata = mb.pp.unpair(mb.datasets.simulate_multiome(500))
+    >>> mb.tl.unpaired_embed(mdata)
+    >>> mb.tl.diagnose(mdata)
+    >>> mdata.uns["diagnosis"]["verdict"]
+    'good'
+    """
+    method, generator = resolve("linked_ot", "unpaired"), np.random.default_rng(rng)
+    embedding = read_joint(mdata, (rna, atac), use_rep)
+    made = embedding_record(mdata, use_rep, "params")
+    layer = made.get("layer") if layer is None else layer
+    data = read_unpaired(mdata, rna, atac, layer=layer, batch_key=made.get("batch_key"), use_rep=made.get("use_rep"))
+    check_embeddable(method, data)
+    mdata = writable(mdata, copy, key_added)
+    data = add_linking(mdata, replace(data, sign=-1 if made.get("repressive") else 1), method.info, None, generator)[0]
+    kept = cells_with_signal(data.rna), cells_with_signal(data.atac)
+    scores = diagnosis_scores(data.take_cells(*kept), embedding[0][kept[0]], embedding[1][kept[1]], generator)
+    verdict, reasons = judge(scores)
+    logger.info("verdict on the integration: %s", " ".join([f"{verdict}.", *reasons]))
+    params = {"use_rep": use_rep, "layer": layer, "rna": rna, "atac": atac, "rng": rng}
+    mdata.uns[key_added] = record(params, verdict=verdict, reasons=np.array(reasons, dtype=object), **scores)
+    return mdata if copy else None

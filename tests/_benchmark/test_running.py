@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -62,6 +62,16 @@ def test_shared_steps_run_once(small, counted):
     assert sorted(set(table["pipeline"])) == [
         f"counted + counted{shown} + {transfer}" for shown in ("", "(n_columns=7)") for transfer in ("knn", "ot")
     ]
+
+
+def test_transfers_learn_of_unrefined_columns_as_they_do_by_hand(small):
+    seen = []
+    register("unpaired", "parts")(lambda data, rng: replace(first_columns(data), details={"unrefined_columns": [2, 5]}))
+    register("transfer", "watch")(lambda data, rng: seen.append(data.unrefined) or mb.methods.transfer.KNN()(data, rng))
+    mb.tl.benchmark(small, embeddings="parts", transfers=["knn", "watch"], **QUICK)
+    mb.tl.unpaired_embed(small, "parts")
+    mb.tl.transfer(small, "cell_type", "watch")
+    assert seen == [slice(2, 5)] * 2
 
 
 def test_time_and_memory_are_those_of_the_pipeline(small):

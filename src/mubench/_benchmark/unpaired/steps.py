@@ -12,7 +12,7 @@ from mubench.methods._assay import Assay
 from mubench.methods._embedding import UnpairedData, run_embedding
 from mubench.methods._linking import Activity, Graph, LinkingData, run_linking
 from mubench.methods._registry import Method
-from mubench.methods._transferring import TransferData, run_transfer
+from mubench.methods._transferring import TransferData, run_transfer, unrefined_columns
 from mubench.methods.unpaired._reductions import atac_lsi, rna_pca
 
 Linking = Arrays | Assay | Graph | None
@@ -41,7 +41,8 @@ def linked(data: UnpairedData, linking: Linking) -> UnpairedData:
 def embed(method: Method, data: UnpairedData, linking: Linking, labels: np.ndarray | None, seed: int) -> Arrays:
     """Both modalities' coordinates."""
     result = run_embedding(method, replace(linked(data, linking), labels=labels), np.random.default_rng(seed))
-    return {"rna": result.rna, "atac": result.atac}
+    for_transfers = {name: np.asarray(value) for name, value in result.details.items() if name == "unrefined_columns"}
+    return {"rna": result.rna, "atac": result.atac} | for_transfers
 
 
 def transfer(
@@ -49,7 +50,8 @@ def transfer(
 ) -> Arrays:
     """Each ATAC cell's best label, and whether it is taken for an unknown type."""
     assays = None if data is None else linked(data, linking)
-    handed = TransferData(embedding["rna"], embedding["atac"].copy(), labels, int(labels.max()) + 1, assays)
+    unrefined = unrefined_columns(embedding, embedding["rna"].shape[1])
+    handed = TransferData(embedding["rna"], embedding["atac"].copy(), labels, int(labels.max()) + 1, assays, unrefined)
     result = run_transfer(method, handed, np.random.default_rng(seed))
     return {"best": result.proba.argmax(axis=1), "unknown": result.unknown}
 

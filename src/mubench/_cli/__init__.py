@@ -13,6 +13,7 @@ import typer
 import mubench
 from mubench._cli.benchmark import benchmark
 from mubench._cli.demo import demo
+from mubench._cli.gaudi import gaudi
 from mubench._cli.integrate import integrate
 from mubench._cli.methods import methods
 
@@ -26,12 +27,16 @@ _OPTIONS = {
     "`label_key=`": "--label-key",
     "`linking=`": "--linking",
     "`sample_key=`": "--sample-key",
+    "`samples_in=`": "--samples-in",
+    "`decimal=`": "--decimal",
+    "`encoding=`": "--encoding",
+    "with `omics=`": "of the command",
     "`barcode_key=`": "--barcode-key",
     "the keywords `rna=` and `atac=`": "--rna-modality and --atac-modality",
 }
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command in (demo, integrate, benchmark, methods):
+for _command in (demo, integrate, benchmark, gaudi, methods):
     app.command()(_command)
 
 

@@ -1,0 +1,5 @@
+"""Factors and subgroups of samples that were measured in several omics."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

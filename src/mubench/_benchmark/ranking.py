@@ -1,6 +1,7 @@
 """From a long table to an order, for any task."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -11,15 +12,15 @@ from mubench._benchmark.jobs import FAILED, OK, TIMEOUT
 from mubench._benchmark.table import NONE, RANDOM, STEPS, join_labels
 from mubench._log import examples
 from mubench.metrics._catalogue import CATALOGUE, GROUPS
+from mubench.metrics._scib import BIOLOGY_SHARE
 
-Scheme = Literal["balanced", "ranks", "means"]
+Scheme = Literal["balanced", "ranks", "means", "scib"]
 Unit = Literal["pipeline", "embedding", "transfer", "linking"]
 
 _NAMED_BY = {"pipeline": STEPS, "embedding": STEPS[:2], "transfer": STEPS[2:], "linking": STEPS[:1]}
 _JUDGED_ON = {"pipeline": STEPS[1:], "embedding": STEPS[1:2], "transfer": STEPS[2:], "linking": STEPS[:1]}
 _FLOOR = 0.01  # keeps a geometric mean from tying all entries that are last in one group
 _ABOVE_RANDOM = 0.1  # on the scale from the worst entry to the best
-_BIOLOGY_SHARE = 0.6
 
 
 def rank(table: pd.DataFrame, by: Unit, scheme: Scheme, against: str | None = None) -> pd.DataFrame:
@@ -33,6 +34,7 @@ def rank(table: pd.DataFrame, by: Unit, scheme: Scheme, against: str | None = No
         memory_mb=("memory_mb", "max"),
         supervised=("supervised", "all"),
         control=("control", "all"),
+        task=("task", "first"),
     )
     broken = rows[rows["status"].isin([FAILED, TIMEOUT])].groupby("entry")[["status", "reason"]].first()
     worked = entries.index.isin(rows.loc[rows["status"] == OK, "entry"])
@@ -142,24 +144,30 @@ def _mean_ranks(rows: pd.DataFrame, by: Unit) -> pd.Series:
     return wide[enough].rank().mean(axis=1)
 
 
-def _weighted_means(rows: pd.DataFrame, by: Unit) -> pd.Series:
+def _weighted_means(rows: pd.DataFrame, by: Unit, *, scheme: str, biology: str, mixing: str) -> pd.Series:
     wide = _wide(rows, "oriented")
-    published = wide[[name for name in wide if CATALOGUE[name].scheme == "means"]]
+    published = wide[[name for name in wide if CATALOGUE[name].scheme == scheme]]
     aspects = _means(published, lambda name: CATALOGUE[name].group)
-    if not {"conservation", "mixing"} <= set(aspects):
+    if not {biology, mixing} <= set(aspects):
         return wide.mean(axis=1)
-    return _BIOLOGY_SHARE * aspects["conservation"] + (1 - _BIOLOGY_SHARE) * aspects["mixing"]
+    return BIOLOGY_SHARE * aspects[biology] + (1 - BIOLOGY_SHARE) * aspects[mixing]
 
 
-_SCHEMES = {"balanced": _balanced, "ranks": _mean_ranks, "means": _weighted_means}
+_SCHEMES: dict[str, Callable[[pd.DataFrame, Unit], pd.Series]] = {
+    "balanced": _balanced,
+    "ranks": _mean_ranks,
+    "means": partial(_weighted_means, scheme="means", biology="conservation", mixing="mixing"),
+    "scib": partial(_weighted_means, scheme="scib", biology="biology", mixing="batch"),
+}
 
 
 def _keeps_biology(aspects: pd.DataFrame, entries: pd.DataFrame) -> np.ndarray:
     """Whether an entry conserves clearly more than the random control. If not, no mixing can lift it."""
-    if "conservation" not in aspects or "embedding" not in entries:
+    conserved = aspects.get("conservation", aspects.get("biology"))
+    if conserved is None or "embedding" not in entries:
         return np.ones(len(entries), bool)
-    chance = aspects["conservation"][entries["control"] & (entries["embedding"] == RANDOM)].max()
-    return ~(aspects["conservation"] < chance + _ABOVE_RANDOM).to_numpy()
+    chance = conserved[entries["control"] & (entries["embedding"] == RANDOM)].max()
+    return ~(conserved < chance + _ABOVE_RANDOM).to_numpy()
 
 
 def _replicates(rows: pd.DataFrame, column: str, by: Unit, scheme: Scheme) -> pd.DataFrame:

@@ -19,12 +19,20 @@ def benchmark(
     out: Annotated[
         Path, Option("--out", "-o", help="The .csv or .html file, or a folder for both. The other goes beside it.")
     ] = Path("benchmark.csv"),
+    task: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Any of unpaired (the default), mosaic and paired; or batch.")
+    ] = None,
+    paired_share: Annotated[float, Option(help="In the mosaic task, the share of cells that stay paired.")] = 0.2,
+    modality: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Those of the paired task, or the one of the batch task.")
+    ] = None,
     linking: Annotated[list[str] | None, Option(metavar="NAMES", help="Activity or graph methods.")] = None,
     embedding: Annotated[list[str] | None, Option(metavar="NAMES", help="By default the quick ones.")] = None,
     transfer: Annotated[list[str] | None, Option(metavar="NAMES", help="By default ot and knn.")] = None,
     preset: Annotated[str | None, Option(metavar="NAME", help="published: the 180 published pipelines.")] = None,
     scenario: Annotated[
-        list[str] | None, Option(metavar="NAMES", help="Of fewer_cells, lower_depth, skewed and missing_type.")
+        list[str] | None,
+        Option(metavar="NAMES", help="Of fewer_cells, lower_depth, skewed, missing_type, paired_share."),
     ] = None,
     paired: Annotated[
         bool | None, Option("--paired/--unpaired", help="Whether equal names are the same cell; by default judged.")
@@ -57,8 +65,12 @@ def benchmark(
     mdata = mb.io.read(*(files or []), rna=rna, atac=atac)
     if genes is not None:
         mb.pp.annotate_genes(mdata, genes, check_build, rna=rna_modality, atac=atac_modality)
+    modalities = _names(modality)
     mb.tl.benchmark(
         mdata,
+        task=_names(task),
+        paired_share=paired_share,
+        modalities=modalities[0] if modalities and len(modalities) == 1 else modalities,
         linkings=_names(linking),
         embeddings=_names(embedding),
         transfers=_names(transfer),

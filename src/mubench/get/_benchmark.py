@@ -111,7 +111,8 @@ def ranking(
     scheme
         `"balanced"`: scale each metric from the worst entry to the best, average within groups, and take the geometric
         mean of the groups. `"ranks"`: the mean rank of Naqing, Yuan and Duren 2026. `"means"`: 0.6 conservation + 0.4
-        mixing, on the raw means of Xiao et al. 2024.
+        mixing, on the raw means of Xiao et al. 2024. `"scib"`: 0.6 biology + 0.4 batch correction, on the raw means
+        of Luecken et al. 2022, for the paired and batch tasks.
     against
         The entry with which the others are compared in the test. By default the best.
     scenario

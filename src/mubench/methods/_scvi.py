@@ -59,8 +59,12 @@ def corrected(
     """Train one of the single-modality models, of these `sizes`. A cell with none of the counts lies at the origin."""
     filled = np.flatnonzero(np.diff(counts.indptr))  # the log of an empty cell's depth would poison the fit
     adata = container(counts[filled], batch=batches[filled])
-    model.setup_anndata(adata, batch_key="batch")
-    result = trained(lambda: model(adata, **sizes), rng, **training)
+
+    def build() -> Any:
+        model.setup_anndata(adata, batch_key="batch")
+        return model(adata, **sizes)
+
+    result = trained(build, rng, **training)
     cells = np.zeros((counts.shape[0], result.cells.shape[1]), np.float32)
     cells[filled] = result.cells
     return CellEmbedding(cells, result.details)

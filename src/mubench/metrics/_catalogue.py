@@ -10,6 +10,7 @@ NEEDS = {
     "target_labels": "the true types of the ATAC cells",
     "absent_types": "a type that the reference lacks",
     "matrices": "the modalities' matrices",
+    "batches": "two or more batches (`batch_key=`)",
     "root": "a root cell (`root=`)",
     "branches": "the true branches (`branch_key=`)",
     "lineage": "the expected lineage (`lineage=`)",
@@ -29,6 +30,9 @@ GROUPS = {
     "pairing": Group("Pairing", "embedding"),
     "mixing": Group("Mixing", "embedding"),
     "conservation": Group("Conservation", "embedding"),
+    "biology": Group("scIB biology", "embedding"),
+    "batch": Group("scIB batch", "embedding"),
+    "total": Group("scIB", "embedding", overall=False),
     "trajectory": Group("Trajectory", "embedding"),
     "labels": Group("Label transfer", "transfer"),
     "novelty": Group("Unknown types", "transfer", overall=False),
@@ -51,7 +55,7 @@ class MetricInfo:
     higher_is_better
         Its direction. A score for which lower is better lies within 0 to 1.
     scheme
-        The published aggregation that uses it: `"ranks"`, `"means"` or none.
+        The published aggregation that uses it: `"ranks"`, `"means"`, `"scib"` or none.
     """
 
     name: str
@@ -63,6 +67,7 @@ class MetricInfo:
 
 
 _PAIRS, _LABELS, _TARGET = ("pairs",), ("labels",), ("target_labels",)
+_BATCHES, _TYPES_IN_BATCHES = ("batches",), ("labels", "batches")
 
 CATALOGUE = {
     info.name: info
@@ -82,6 +87,18 @@ CATALOGUE = {
         MetricInfo("mean_average_precision", "Average precision", "conservation", _LABELS, scheme="means"),
         MetricInfo("cluster_nmi", "Cluster NMI", "conservation", _LABELS, scheme="means"),
         MetricInfo("neighbor_conservation", "Neighbour conservation", "conservation", ("matrices",)),
+        MetricInfo("kmeans_nmi", "k-means NMI", "biology", _LABELS, scheme="scib"),
+        MetricInfo("kmeans_ari", "k-means ARI", "biology", _LABELS, scheme="scib"),
+        MetricInfo("label_silhouette", "Label silhouette", "biology", _LABELS, scheme="scib"),
+        MetricInfo("isolated_labels", "Isolated labels", "biology", _TYPES_IN_BATCHES, scheme="scib"),
+        MetricInfo("clisi", "cLISI", "biology", _LABELS, scheme="scib"),
+        MetricInfo("ilisi", "iLISI", "batch", _BATCHES, scheme="scib"),
+        MetricInfo("bras", "BRAS", "batch", _TYPES_IN_BATCHES, scheme="scib"),
+        MetricInfo("batch_silhouette", "Batch silhouette", "batch", _TYPES_IN_BATCHES),
+        MetricInfo("kbet", "kBET", "batch", _TYPES_IN_BATCHES, scheme="scib"),
+        MetricInfo("strong_connectivity", "Connectivity of types", "batch", _TYPES_IN_BATCHES, scheme="scib"),
+        MetricInfo("pcr_comparison", "PCR comparison", "batch", ("batches", "matrices"), scheme="scib"),
+        MetricInfo("scib_total", "scIB total", "total", _TYPES_IN_BATCHES),
         MetricInfo("pseudotime_spearman", "Pseudotime, Spearman", "trajectory", ("pairs", "root")),
         MetricInfo("pseudotime_pearson", "Pseudotime, Pearson", "trajectory", ("pairs", "root")),
         MetricInfo("branch_f1", "Branch F1", "trajectory", ("root", "branches")),

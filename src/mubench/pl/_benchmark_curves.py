@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from mubench._benchmark.overview import column_title, entry_label, overview
 from mubench._benchmark.ranking import Unit, metric_tables, rank
 from mubench._benchmark.table import NONE
-from mubench._benchmark.unpaired.scenarios import SCENARIOS
+from mubench._benchmark.unpaired.scenarios import PAIRED_SHARE, SCENARIOS
 from mubench.get._benchmark import Results, benchmark, in_scenario
 from mubench.metrics._catalogue import CATALOGUE, GROUPS
 from mubench.pl._style import GREY, colors, despine, get_axes, literal, palette, panels, side_legend
@@ -169,7 +169,10 @@ def benchmark_scenarios(
     figure, axes = (None, [get_axes(ax, (6.5, 3.5))]) if len(names) == 1 else panels(len(names), (4.6, 3.2), 2)
     for name, panel in zip(names, axes, strict=True):
         rows = table[table["scenario"].isin([name, NONE]) & (table["metric"] == metric)]
-        levels = rows["level"].fillna(SCENARIOS[name].unchanged)
+        # The level of a mosaic as given is its share of pairs.
+        levels = (
+            rows["level"].where(rows["scenario"].eq(name) | (name == PAIRED_SHARE)).fillna(SCENARIOS[name].unchanged)
+        )
         for (pipeline, entry), shade in zip(drawn.iterrows(), shades, strict=False):
             curve = rows["value"][rows["pipeline"] == pipeline].groupby(levels).agg(["mean", "std"])
             panel.plot(curve["mean"], "o--" if entry["control"] else "o-", color=shade, markersize=3)
@@ -183,6 +186,8 @@ def benchmark_scenarios(
 
 
 def _leaders(ranking: pd.DataFrame, top: int) -> pd.DataFrame:
-    """The best entries that have a score, each embedding once if they are pipelines."""
+    """The best entries that have a score, each embedding of a task once if they are pipelines."""
     scored = ranking[ranking["score"].notna()]
-    return (scored.drop_duplicates("embedding") if {"embedding", "transfer"} <= set(scored) else scored).head(top)
+    return (scored.drop_duplicates(["embedding", "task"]) if {"embedding", "transfer"} <= set(scored) else scored).head(
+        top
+    )

@@ -1,32 +1,31 @@
 """Run a grid of pipelines on the user's own data, and score each."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 import pandas as pd
+from anndata import AnnData
 from mudata import MuData
 
 from mubench._access.fragments import FragmentFiles
-from mubench._access.labels import PAIR_ID
-from mubench._access.linking import read_linking_data, stored_linking
 from mubench._access.modality import PerModality
-from mubench._access.store import Seed, record, store_joint, writable
-from mubench._access.truth import read_truth
-from mubench._access.unpaired import read_unpaired
+from mubench._access.store import Seed, record, writable
+from mubench._access.studies import Grid, Reading, chosen_tasks, prepare_studies
 from mubench._benchmark.execute import Runner
-from mubench._benchmark.table import Trial, chosen_metrics, left_out, report_failures, seeds_from
-from mubench._benchmark.unpaired.grid import Methods, Steps, build_grid
-from mubench._benchmark.unpaired.plan import METRICS, TASK, run_trial
-from mubench._benchmark.unpaired.problem import Problem
-from mubench._benchmark.unpaired.scenarios import Scenarios, scenario_levels
+from mubench._benchmark.table import report_failures, seeds_from
+from mubench._benchmark.unpaired.grid import Methods, Steps
+from mubench._benchmark.unpaired.scenarios import Scenarios
 from mubench._files import FilePath
+from mubench.methods._profiles import Kind
+
+Data = TypeVar("Data", MuData, AnnData)
 
 
 def benchmark(
-    mdata: MuData,
+    mdata: Data,
     *,
+    task: str | Sequence[str] | None = None,
     linkings: Methods = None,
     embeddings: Methods = None,
     transfers: Methods = None,
@@ -34,6 +33,7 @@ def benchmark(
     preset: str | None = None,
     label_key: str | None = None,
     paired: bool | None = None,
+    paired_share: float = 0.2,
     metrics: Sequence[str] | None = None,
     n_seeds: int = 1,
     scenarios: Scenarios = None,
@@ -52,10 +52,12 @@ def benchmark(
     repressive: bool = False,
     rna: str = "rna",
     atac: str = "atac",
+    modalities: str | Sequence[str] | None = None,
+    kinds: Kind | Mapping[str, Kind] | None = None,
     key_added: str = "benchmark",
     rng: Seed = 0,
     copy: bool = False,
-) -> MuData | None:
+) -> Data | None:
     """Run and score every pipeline of linkings x embeddings x transfers, beside a random and an unintegrated control.
 
     Methods get shuffled cells, without names, pairs or the ATAC cells' labels. A step that several pipelines share
@@ -64,12 +66,16 @@ def benchmark(
     Parameters
     ----------
     mdata
-        Counts of both modalities, paired or not, as for :func:`unpaired_embed`.
+        Counts of both modalities, paired or not, as for :func:`unpaired_embed`. For the batch task, an AnnData
+        will do.
+    task
+        `"unpaired"` (the default), `"mosaic"` or `"paired"`, or several of these for one table; or `"batch"` (the
+        default for an AnnData). The last two have only embeddings, and get the scores of :func:`mubench.metrics.scib`.
     linkings
         Activity and graph methods, as names or settings objects; `"stored"` is the result already in `mdata`. Each
         embedding takes those that it can use. Failing any, it takes a stored one, or else its default.
     embeddings
-        By default the quick classical methods.
+        By default the quick classical methods. Each runs in those of the tasks that have it.
     transfers
         By default `"ot"` and `"knn"`; `[]` scores the embeddings alone.
     pipelines
@@ -83,6 +89,8 @@ def benchmark(
     paired
         Whether equal `obs["pair_id"]`, or else equal names, are the same cell. By default they are if 90% of the
         smaller modality's names are in the other.
+    paired_share
+        In the mosaic task, the share of the pairs that methods are told. The other cells are scored.
     metrics
         Names from :func:`mubench.metrics.available`. By default all that the data allows.
     n_seeds
@@ -90,7 +98,8 @@ def benchmark(
     scenarios
         Harder versions of the data to run as well, as names or as a dict of levels: `"fewer_cells"` and
         `"lower_depth"` (the share of ATAC cells or counts kept), `"skewed"` (the share kept of every other ATAC
-        type), `"missing_type"` (the type to drop from the RNA: 1 for the largest).
+        type), `"missing_type"` (the type to drop from the RNA: 1 for the largest), and for the mosaic task
+        `"paired_share"`. The paired and batch tasks have none.
     root, branch_key, lineage
         For the trajectory metrics: the name of the RNA cell at its start, the `obs` column of true branches, and the
         pairs of types that follow each other.
@@ -106,6 +115,9 @@ def benchmark(
         For activity methods, as in :func:`gene_activity`.
     batch_key, layer, repressive, rna, atac
         As in :func:`unpaired_embed`.
+    modalities, kinds
+        For the paired task, as in :func:`paired_embed`; for the batch task, the `modality` and `kind` of
+        :func:`batch_embed`. In both, `batch_key` also names the batches whose mixing is scored.
     key_added
         The result's key in `uns`.
     rng
@@ -127,49 +139,35 @@ def benchmark(
     >>> mb.get.ranking(mdata)["embedding"].iloc[0]
     'linked_ot'
     """
-    seeds, wanted = seeds_from(rng, n_seeds), chosen_metrics(metrics, METRICS)
-    _check_no_leak(batch_key, atac, [label_key, branch_key, PAIR_ID])
-    data = replace(read_unpaired(mdata, rna, atac, layer=layer, batch_key=batch_key), sign=-1 if repressive else 1)
-    found = {step: stored_linking(mdata, step, rna, data.atac) for step in ("activity", "graph")}
-    stored = {step: linking for step, linking in found.items() if linking is not None}
-    grid = build_grid(linkings, embeddings, transfers, pipelines=pipelines, preset=preset, stored=stored)
-    links = [link for entry in grid for link in (entry.link, entry.transfer_link) if link is not None]
-    features = None
-    if any(link.method is not None for link in links):
-        features = read_linking_data(
-            mdata, rna, data.atac, fragments=fragments, sample_key=sample_key, barcode_key=barcode_key
-        )
+    tasks, seeds = chosen_tasks(mdata, task), seeds_from(rng, n_seeds)
     trajectory: dict[str, Any] = {"root": root, "branch_key": branch_key, "lineage": lineage}
-    truth = read_truth(mdata, (rna, atac), data.rna, label_key=label_key, paired=paired, **trajectory)
-    problem = Problem(data, truth, features, {link.step: stored[link.step] for link in links if link.method is None})
-    trials = [Trial(TASK, seed, *level) for level in scenario_levels(scenarios, problem) for seed in seeds]
+    files: dict[str, Any] = {"fragments": fragments, "sample_key": sample_key, "barcode_key": barcode_key}
+    reading = Reading(label_key, paired, batch_key, layer, rna, atac, modalities, kinds, trajectory, repressive, files)
+    grid = Grid(linkings, embeddings, transfers, pipelines, preset, scenarios, paired_share, seeds)
+    studies = prepare_studies(mdata, tasks, reading, grid, metrics)
     mdata = writable(mdata, copy, key_added)
     runner = Runner(cache, timeout, client)
 
-    results = [run_trial(problem, grid, it, wanted, runner, keep_embeddings and it is trials[0]) for it in trials]
-    table = pd.concat([table for table, _ in results], ignore_index=True)
+    tables, embedded = [], {}
+    for study in studies:
+        for trial in study.trials:
+            table, kept = study.run(trial, runner, keep_embeddings and trial is study.trials[0])
+            tables.append(table)
+            embedded |= {name: (study, coordinates) for name, coordinates in kept.items()}
+    table = pd.concat(tables, ignore_index=True)
     report_failures(table)
-    keys = {name: f"X_{key_added}_{'_'.join(re.findall(r'[^ +(),=/]+', name))}" for name in results[0][1]}
-    params: dict[str, Any] = {
-        "preset": preset,
-        "label_key": label_key,
-        "paired": "pairs" in truth.known(),
-        "n_seeds": n_seeds,
-    }
+    keys = {name: f"X_{key_added}_{'_'.join(re.findall(r'[^ +(),=/]+', name))}" for name in embedded}
+    params: dict[str, Any] = {"task": ", ".join(tasks), "preset": preset, "label_key": label_key, "n_seeds": n_seeds}
+    params |= {"paired": "paired" in tasks or any("pairs" in study.known for study in studies)}
+    params |= {"paired_share": paired_share if "mosaic" in tasks else None, "modalities": modalities, "kinds": kinds}
     params |= {"batch_key": batch_key, "layer": layer, "repressive": repressive, "timeout": timeout}
     params |= trajectory | {"rna": rna, "atac": atac, "rng": rng}
-    reasons = left_out([name for name in wanted if name not in set(table["metric"])], truth.known() | {"matrices"})
-    kept = {"name": list(keys), "key": list(keys.values())}
-    entry = record(params, table=table, left_out=reasons, cell_types=truth.type_sizes(), embeddings=kept)
-    for name, coordinates in results[0][1].items():
-        store_joint(mdata, keys[name], dict(zip((rna, atac), coordinates, strict=True)))
+    reasons = {
+        name: why for study in studies for name, why in study.left_out.items() if name not in set(table["metric"])
+    }
+    stored = {"name": list(keys), "key": list(keys.values())}
+    entry = record(params, table=table, left_out=reasons, cell_types=studies[0].cell_types, embeddings=stored)
+    for name, (study, coordinates) in embedded.items():
+        study.store(mdata, keys[name], coordinates)
     mdata.uns[key_added] = entry
     return mdata if copy else None
-
-
-def _check_no_leak(batch_key: PerModality, atac: str, hidden: list[str | None]) -> None:
-    column = batch_key if batch_key is None or isinstance(batch_key, str) else dict(batch_key).get(atac)
-    if column is not None and column in hidden:
-        raise ValueError(
-            f"`batch_key=` would hand the methods {column!r}, by which they are scored. Name real batches."
-        )

@@ -14,7 +14,12 @@ STORED = "stored"
 Methods = MethodLike | Sequence[MethodLike] | None
 Steps = tuple[MethodLike | None, MethodLike, MethodLike | None]
 
-QUICK_EMBEDDINGS = ("linked_ot", "cca", "inmf", "bindsc", "harmony", "multimap", "coupled_nmf")
+QUICK_EMBEDDINGS = {
+    "unpaired": ("linked_ot", "cca", "inmf", "bindsc", "harmony", "multimap", "coupled_nmf"),
+    "mosaic": ("linked_ot", "bridge"),
+    "paired": ("multi_spectral", "wnn"),
+    "batch": ("harmony", "mnc", "scanorama"),
+}
 QUICK_TRANSFERS = ("ot", "knn")
 
 
@@ -49,6 +54,7 @@ def build_grid(
     pipelines: Sequence[Steps] | None,
     preset: str | None,
     stored: Collection[str],
+    task: str = "unpaired",
 ) -> list[Entry]:
     """The checked pipelines, each once. `stored` names the linking steps whose result the user's object holds."""
     if preset not in (None, "quick", "published"):
@@ -60,24 +66,28 @@ def build_grid(
         raise ValueError("Each of `pipelines=` is (linking, embedding, transfer), as in `(None, 'linked_ot', 'ot')`.")
     entries = []
     if preset == "published":
-        entries += [_entry(*steps, stored) for steps in _published()]
+        entries += [_entry(*steps, stored, task) for steps in _published()]
     elif preset or has_axes or pipelines is None:
-        entries += _product(linkings, embeddings, transfers, stored)
-    entries += [_entry(*steps, stored) for steps in pipelines or ()]
+        entries += _product(linkings, embeddings, transfers, stored, task)
+    entries += [_entry(*steps, stored, task) for steps in pipelines or ()]
     if not entries:
         raise ValueError("The grid is empty. Name at least one embedding, or leave the options out for the default.")
     return list({_identity(entry): entry for entry in entries}.values())
 
 
-def _product(linkings: Methods, embeddings: Methods, transfers: Methods, stored: Collection[str]) -> list[Entry]:
-    named = _listed(linkings, ())
+def _product(
+    linkings: Methods, embeddings: Methods, transfers: Methods, stored: Collection[str], task: str
+) -> list[Entry]:
+    named = listed(linkings, ())
     offered = [(linking, _links(linking, ("activity", "graph"), stored)) for linking in named]
     entries = []
-    for embedding in _listed(embeddings, QUICK_EMBEDDINGS):
-        steps = linking_steps(resolve(embedding, "unpaired").info)
+    for embedding in listed(embeddings, QUICK_EMBEDDINGS[task]):
+        steps = linking_steps(resolve(embedding, task).info)
         fitting = [linking for linking, links in offered if any(link.step in steps for link in links)]
         for linking in fitting or [None]:
-            entries += [_entry(linking, embedding, it, stored) for it in _listed(transfers, QUICK_TRANSFERS) or [None]]
+            entries += [
+                _entry(linking, embedding, it, stored, task) for it in listed(transfers, QUICK_TRANSFERS) or [None]
+            ]
     return entries
 
 
@@ -97,9 +107,9 @@ def _published() -> Iterable[Steps]:
 
 
 def _entry(
-    linking: MethodLike | None, embedding: MethodLike, transfer: MethodLike | None, stored: Collection[str]
+    linking: MethodLike | None, embedding: MethodLike, transfer: MethodLike | None, stored: Collection[str], task: str
 ) -> Entry:
-    embedder = resolve(embedding, "unpaired")
+    embedder = resolve(embedding, task)
     link = _link_for(embedder, linking, stored)
     if transfer is None:
         return Entry(link, embedder, None)
@@ -132,7 +142,8 @@ def _links(linking: MethodLike, steps: Sequence[str], stored: Collection[str]) -
     return links
 
 
-def _listed(methods: Any, default: Sequence[str]) -> list[Any]:
+def listed(methods: Any, default: Sequence[str]) -> list[Any]:
+    """One method or several as a list; for None, the default."""
     if methods is None:
         return list(default)
     return [methods] if isinstance(methods, str) or callable(methods) else list(methods)

@@ -1,6 +1,6 @@
 """Turn a grid into jobs, in which every shared step appears once, and run it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -85,12 +85,12 @@ def run_trial(
     hidden, rows = hide(stressed(problem, trial.scenario, trial.level, private), private)
     plan = Plan(hidden.truth, hidden.data, trial.seed, metrics)
     embeddings = _add_grid(plan, hidden, grid)
-    plan.add_controls(_control_transfer(grid))
+    plan.add_controls(control_transfer(grid))
     embeddings = embeddings | plan.controls if keep else {}
     jobs, read = jobs_of(plan.pipelines)
     outcomes = runner.run(jobs, [*read, *embeddings.values()])
     kept = {
-        name: _unshuffled(outcomes[job].value, rows, problem.data)
+        name: unshuffled(outcomes[job].value, rows, problem.data)
         for name, job in embeddings.items()
         if outcomes[job].status == OK
     }
@@ -119,8 +119,8 @@ def score_given(
     return table.assign(seconds=np.nan, memory_mb=np.nan)
 
 
-def _add_grid(plan: Plan, problem: Problem, grid: Sequence[Entry]) -> dict[str, Job]:
-    """Add every entry, and return the embeddings' jobs by name."""
+def linking_jobs(plan: Plan, problem: Problem) -> Callable[[Link | None], Job | Shared | None]:
+    """A function that gives a linking's job, or the stored result."""
     features, stored = Shared(problem.features), {step: Shared(value) for step, value in problem.stored.items()}
 
     def linking_of(link: Link | None) -> Job | Shared | None:
@@ -130,6 +130,12 @@ def _add_grid(plan: Plan, problem: Problem, grid: Sequence[Entry]) -> dict[str, 
             return stored[link.step]
         return plan.job(f"{link.step} {link.choice.label}", steps.link, link.method, features, plan.seed)
 
+    return linking_of
+
+
+def _add_grid(plan: Plan, problem: Problem, grid: Sequence[Entry]) -> dict[str, Job]:
+    """Add every entry, and return the embeddings' jobs by name."""
+    linking_of = linking_jobs(plan, problem)
     activities = dict.fromkeys(linking_of(entry.link) for entry in grid if entry.link and entry.link.step == "activity")
     genes = plan.job("scoring", scores.common_genes, plan.data, *activities, limited=False, tolerant=True)
     embeddings = {}
@@ -149,14 +155,15 @@ def _add_grid(plan: Plan, problem: Problem, grid: Sequence[Entry]) -> dict[str, 
     return embeddings
 
 
-def _control_transfer(grid: Sequence[Entry]) -> Method | None:
+def control_transfer(grid: Sequence[Entry]) -> Method | None:
     """The grid's first transfer that reads only the embedding, and so cannot make up for a control's lack of one."""
     transfers = [entry.transfer for entry in grid if entry.transfer is not None]
     plain = [transfer for transfer in transfers if not needs_assays(transfer) and not linking_steps(transfer.info)]
     return plain[0] if plain else resolve("knn", "transfer") if transfers else None
 
 
-def _unshuffled(embedding: Arrays, rows: Coordinates, data: UnpairedData) -> Coordinates:
+def unshuffled(embedding: Arrays, rows: Coordinates, data: UnpairedData) -> Coordinates:
+    """An embedding of these `rows` in the order of the data's cells; any others lie at the origin."""
     rna, atac = (np.zeros((assay.n_cells, embedding["rna"].shape[1]), np.float32) for assay in (data.rna, data.atac))
     rna[rows[0]], atac[rows[1]] = embedding["rna"], embedding["atac"]
     return rna, atac

@@ -11,6 +11,9 @@ from mubench._math.sparse import with_data
 
 Scenarios = str | Sequence[str] | Mapping[str, Sequence[float] | float] | None
 
+PAIRED_SHARE = "paired_share"
+"""The scenario that only the mosaic task takes, and applies itself."""
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -55,6 +58,7 @@ SCENARIOS = {
     "lower_depth": Scenario(_lower_depth, (0.1, 0.25, 0.5), "Share of ATAC counts kept"),
     "skewed": Scenario(_skewed, (0.1, 0.25, 0.5), "Share kept of every other ATAC type"),
     "missing_type": Scenario(_missing_type, (1, 2), "Type left out of RNA, by size (0: none)", unchanged=0),
+    PAIRED_SHARE: Scenario(lambda problem, *_: problem, (0.01, 0.05, 0.1, 0.5), "Share of cells that stay paired", 0),
 }
 
 

@@ -10,6 +10,8 @@ from mubench.methods._cell_embedding import CellData, CellEmbedding
 from mubench.methods._registry import register
 from mubench.methods._scvi import PeakSettings, common_features, corrected, load_scvi
 
+_FEWEST_CELLS = 100  # scvi-tools samples so many to check that they hold fragments
+
 
 @register(
     "batch",
@@ -40,6 +42,8 @@ class PoissonVI(PeakSettings):
 
     def __call__(self, data: CellData, rng: np.random.Generator) -> CellEmbedding:
         model, counts = load_scvi().external.POISSONVI, common_features(data.only.assay.counts(), self.min_share)
+        if (n_cells := np.count_nonzero(np.diff(counts.indptr))) < _FEWEST_CELLS:
+            raise ValueError(f"PoissonVI needs {_FEWEST_CELLS} cells with counts; there are {n_cells}. Use 'harmony'.")
         if (counts.data == 2).sum() > (counts.data == 1).sum() if self.reads is None else self.reads:
             logger.info("%r counts reads, so it is halved to fragments", data.only.assay.name)
             counts = with_data(counts, np.ceil(counts.data / 2))

@@ -1,6 +1,7 @@
 """MultiVI, through scvi-tools."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from mudata import MuData
@@ -50,11 +51,15 @@ class MultiVI(PeakSettings):
             modalities[name].var_names = name + modalities[name].var_names
         mdata = MuData(modalities)
         mdata.obs["measured"], mdata.obs["sample"] = measured.astype(str), samples.astype(str)
-        model.setup_mudata(
-            mdata,
-            batch_key="measured",  # which is what the adversary tries to tell
-            categorical_covariate_keys=["sample"] if samples.any() else None,
-            modalities={"rna_layer": "rna", "atac_layer": "atac"},
-        )
-        result = trained(lambda: model(mdata, **self._sizes()), rng, **self._training())
+
+        def build() -> Any:
+            model.setup_mudata(
+                mdata,
+                batch_key="measured",  # which is what the adversary tries to tell
+                categorical_covariate_keys=["sample"] if samples.any() else None,
+                modalities={"rna_layer": "rna", "atac_layer": "atac"},
+            )
+            return model(mdata, **self._sizes())
+
+        result = trained(build, rng, **self._training())
         return Embedding(result.cells[rows[0]], result.cells[rows[1]], result.details)

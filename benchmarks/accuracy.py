@@ -98,7 +98,7 @@ def unknown():
         paired = load(name)
         for pattern in patterns:
             rows = []
-            for seed in range(3 if name == PBMC else 1):
+            for seed in range(6 if pattern == "NK" else 2):
                 mdata = sides(paired, ~paired["rna"].obs["cell_type"].str.contains(pattern).to_numpy(), seed=seed)
                 main_job(mdata)
                 obs = mdata["atac"].obs
@@ -112,7 +112,11 @@ def diagnosis():
         accuracy = main_job(mdata).mean()
         mb.tl.diagnose(mdata)
         found = mdata.uns["diagnosis"]
-        report(task, accuracy=accuracy, **{key: found[key] for key in ("verdict", "score", "link_z", "agreement")})
+        report(
+            task,
+            accuracy=accuracy,
+            **{key: found[key] for key in ("verdict", "score", "link_z", "direction", "agreement")},
+        )
         return accuracy, found["score"]
 
     for name in (KIDNEY, HISTONE):

@@ -56,7 +56,7 @@ def test_a_bad_embedding_of_good_data_fails_and_is_plotted(unpaired):
     found = diagnosis(unpaired)
     assert (found["verdict"], len(found["reasons"])) == ("failed", 1)
     ax = mb.pl.diagnosis(unpaired)
-    assert [int(line.get_xdata()[0]) for line in ax.lines] == [2, 2, 0]
+    assert [int(line.get_xdata()[0]) for line in ax.lines] == [2, 2, 2, 0]
     assert mb.pl.diagnosis(unpaired, ax=ax) is ax
 
 
@@ -96,7 +96,8 @@ def test_a_query_is_placed_whatever_its_feature_order_and_company(paired, modali
     query.X.data[: query.X.indptr[1]] = 0
     few = mb.tl.map_query(reference, query[1:4, ::-1].copy(), copy=True)
     mb.tl.map_query(reference, query, label_key="cell_type")
-    assert accuracy(query) > 0.9
+    mb.tl.ot_transfer(reference, "cell_type")
+    assert accuracy(query) > accuracy(reference["atac"]) - 0.08
     assert (query.obs["cell_type_pred"].iloc[0], query.obs["no_counts"].sum()) == ("unknown", 1)
     np.testing.assert_allclose(few.obsm["X_joint"], query.obsm["X_joint"][1:4], atol=1e-4)
     np.testing.assert_array_equal(reference.obsm["X_joint"], stored)

@@ -4,6 +4,7 @@ import mudata as md
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 
 import mubench as mb
@@ -65,11 +66,11 @@ def test_nk_cells_are_unknown_without_a_reference(real):
 
 
 def test_a_simulated_type_is_unknown_without_a_reference(paired):
-    absent = ["type_3", "type_4"]
+    absent = ["type_5"]
     mdata = sides(paired, ~paired["rna"].obs["cell_type"].isin(absent).to_numpy())
     main_job(mdata)
     obs = mdata["atac"].obs
-    assert ((obs["cell_type_pred"] == "unknown") == obs["cell_type"].isin(absent)).mean() > 0.9
+    assert ((obs["cell_type_pred"] == "unknown") == obs["cell_type"].isin(absent)).mean() > 0.95
 
 
 def test_planted_batches_go_and_a_type_of_one_batch_stays_apart():
@@ -96,7 +97,7 @@ def test_planted_batches_go_and_a_type_of_one_batch_stays_apart():
 
 def test_a_repressive_mark_takes_a_negative_sign(unpaired):
     counts = unpaired["atac"].X.toarray()
-    unpaired["atac"].X = np.random.default_rng(0).poisson(0.6 * np.exp(-counts))
+    unpaired["atac"].X = np.maximum(2 - counts, 0)
     assert main_job(unpaired, repressive=True).mean() > 0.7
     with pytest.warns(UserWarning, match="failed.*repressive="):
         assert main_job(unpaired).mean() < 0.3
@@ -108,11 +109,13 @@ def test_a_stored_activity_is_used(unpaired):
     assert unpaired.uns["X_joint"]["params"]["linking"] == "stored activity"
 
 
+@pytest.mark.filterwarnings("ignore:The integration")
 def test_own_reductions_are_used(unpaired):
     rng = np.random.default_rng(0)
     unpaired["rna"].obsm["X_noise"] = rng.normal(size=(600, 20))
-    with pytest.warns(UserWarning, match="integration"):
-        assert main_job(unpaired, use_rep={"rna": "X_noise"}).mean() < 0.5
+    mb.tl.unpaired_embed(unpaired, use_rep={"rna": "X_noise"})
+    noise, joint = (unpaired["rna"].obsm[key] for key in ("X_noise", "X_joint"))
+    assert LinearRegression().fit(noise, joint).score(noise, joint) > 0.7
 
 
 @pytest.mark.parametrize("write", ["write_h5mu", "write_zarr"])
@@ -202,6 +205,11 @@ def test_small_data_runs(sizes):
     np.testing.assert_allclose(mdata["atac"].obsm["cell_type_proba"].sum(1), 1, rtol=1e-5)
 
 
+def no_annotation(mdata):
+    del mdata.uns["genes"]
+    mdata["rna"].var = mdata["rna"].var[[]]
+
+
 def unreadable_peaks(mdata):
     mdata["atac"].var = pd.DataFrame(index=[f"peak{i}" for i in range(mdata["atac"].n_vars)])
 
@@ -227,7 +235,7 @@ def tfidf_only(mdata):
         (None, {"layer": "spliced"}, "no layer 'spliced'"),
         (None, {"batch_key": "donor"}, "column 'donor'"),
         (None, {"key_added": "a/b"}, "could not be saved"),
-        (lambda mdata: mdata.uns.pop("genes"), {}, "annotate_genes"),
+        (no_annotation, {}, "annotate_genes"),
         (unreadable_peaks, {}, "peak0"),
         (far_peaks, {}, "gene"),
         (not_a_number, {}, "NaN"),

@@ -7,3 +7,4 @@ from ._ldsc import read_ldsc as read_ldsc
 from ._gmt import read_gmt as read_gmt
 from ._tables import read_tables as read_tables
 from ._tables import read_clinical as read_clinical
+from ._cohort_report import write_cohort_report as write_cohort_report

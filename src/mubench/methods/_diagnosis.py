@@ -28,7 +28,7 @@ class Check(NamedTuple):
 CHECKS = {
     "score": Check(
         "Signal per cell",
-        (0.08, 0.2),
+        (0.08, 0.18),
         1,
         "the two halves of the genome hardly agree on where an ATAC cell belongs. The cells may be too shallow or "
         "too alike: filter shallow cells, or keep more peaks",
@@ -38,7 +38,13 @@ CHECKS = {
         (3, 5),
         15,
         "held-out genes hardly follow their own peaks more than any others. Check that both modalities come from "
-        "one tissue, that the peak names belong to their columns, and `repressive=`",
+        "one tissue, and that the peak names belong to their columns",
+    ),
+    "direction": Check(
+        "Sign of the links",
+        (0.8, 0.9),
+        2,
+        "the cells would match better if signal meant the opposite for expression. Check `repressive=`",
     ),
     "agreement": Check(
         "Embedding follows links",

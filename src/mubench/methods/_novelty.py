@@ -4,11 +4,12 @@ import numpy as np
 
 from mubench._math.neighbors import nearest
 
+FEWEST_CELLS = 30
+
 _NEAREST = 3
 _SMOOTHING_NEIGHBORS = 15
 _RIVALRY_SCALE = 3
-_LEAST_EXCESS = 0.35
-_DEVIATIONS = 3
+_UNKNOWN_ABOVE = 0.45
 # Distances shrink as cells are added, and the offset between modalities does not: compare at one density.
 _MOST_CELLS = 4000
 _KEPT_PER_TYPE = 30
@@ -18,18 +19,16 @@ def find_unknown(
     reference: np.ndarray, query: np.ndarray, rng: np.random.Generator, labels: np.ndarray | None = None
 ) -> np.ndarray:
     """Flag query cells whose novelty stands out from that of the query as a whole."""
-    if len(query) <= 2 * _SMOOTHING_NEIGHBORS:
+    if len(query) < FEWEST_CELLS:
         return np.zeros(len(query), bool)
-    sample = query[_thin(len(query), rng)]
-    scores = _novelty(reference[_thin(len(reference), rng, labels)], sample)
-    # Unknown cells lie in the upper half only, so the lower half shows the spread among known ones.
-    deviation = -np.quantile(scores, 0.16)
+    sample = query[thin(len(query), rng)]
+    scores = novelty(reference[thin(len(reference), rng, labels)], sample)
     if len(sample) < len(query):
         scores = scores[nearest(query, sample, k=_NEAREST, metric="cosine").indices].mean(axis=1)
-    return scores > max(_LEAST_EXCESS, _DEVIATIONS * deviation)
+    return scores > _UNKNOWN_ABOVE
 
 
-def _novelty(reference: np.ndarray, query: np.ndarray) -> np.ndarray:
+def novelty(reference: np.ndarray, query: np.ndarray) -> np.ndarray:
     """The lesser of two log ratios, each smoothed over query neighbours and relative to the median cell.
 
     Isolation: the reference is farther from the cell than other query cells are. Rivalry: its nearest reference
@@ -46,7 +45,12 @@ def _novelty(reference: np.ndarray, query: np.ndarray) -> np.ndarray:
     return np.minimum(isolation, _RIVALRY_SCALE * rivalry)
 
 
-def _thin(n_cells: int, rng: np.random.Generator, labels: np.ndarray | None = None) -> np.ndarray:
+def loneliness(reference: np.ndarray, query: np.ndarray) -> float:
+    """The mean log distance from a reference cell to its nearest query cells."""
+    return float(np.log(nearest(reference, query, k=_NEAREST, metric="cosine").distances.mean(axis=1) + 1e-6).mean())
+
+
+def thin(n_cells: int, rng: np.random.Generator, labels: np.ndarray | None = None) -> np.ndarray:
     """A random sample of the cells that loses no type."""
     if n_cells <= _MOST_CELLS:
         return np.arange(n_cells)

@@ -82,5 +82,7 @@ def run_transfer(method: Method, data: TransferData, rng: np.random.Generator) -
             f"{method.info.name!r} must return finite probabilities for {len(data.query)} cells x {data.n_classes} "
             f"classes; its result has shape {np.shape(result.proba)}."
         )
-    unknown = find_unknown(data.reference, data.query, rng, data.labels) if result.unknown is None else result.unknown
+    unknown = result.unknown
+    if unknown is None:
+        unknown = find_unknown(data.reference[:, data.unrefined], data.query[:, data.unrefined], rng, data.labels)
     return Transfer(np.asarray(result.proba, np.float32), np.asarray(unknown, bool))

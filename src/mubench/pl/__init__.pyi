@@ -28,3 +28,13 @@ from ._assay_power import tanglegram as tanglegram
 from ._heritability import heritability as heritability
 from ._heritability import heritability_sets as heritability_sets
 from ._atlas_summary import atlas_summary as atlas_summary
+from ._factors import factors as factors
+from ._factors import importances as importances
+from ._factors import gaudi_strategies as gaudi_strategies
+from ._outcomes import kaplan_meier as kaplan_meier
+from ._outcomes import cox as cox
+from ._differential import volcano as volcano
+from ._differential import enrichment as enrichment
+from ._bulk_scores import jaccard as jaccard
+from ._bulk_scores import composite as composite
+from ._bulk_scores import selectivity as selectivity

@@ -33,7 +33,7 @@ def diagnosis(mdata: MuData, *, key: str = "diagnosis", ax: Axes | None = None) 
     'Verdict: good'
     """
     result = read_record(mdata.uns, key, "mb.tl.diagnose")
-    ax = get_axes(ax, (6, 2.6))
+    ax = get_axes(ax, (6, 3.2))
     for row, (name, check) in enumerate(CHECKS.items()):
         ax.barh(row, [1, 1, 1], 0.36, [0, 1, 2], color=_ZONE_COLORS)
         # Each zone is equally wide, so that scores in different units share the axis.

@@ -58,6 +58,8 @@ def diagnose(
         The correlation between the two halves' placements of single cells. It follows the accuracy of labels.
     `"link_z"`
         By how many standard errors held-out genes follow their own peaks more than other peaks.
+    `"direction"`
+        How much farther apart the modalities would lie if the links had the opposite sign.
     `"agreement"`
         The correlation between the embedding's and the links' placements.
 

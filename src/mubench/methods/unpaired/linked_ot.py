@@ -14,10 +14,11 @@ from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods.unpaired._checks import check_whole
 from mubench.methods.unpaired._linked.align import align
-from mubench.methods.unpaired._linked.balance import balance, discount_unknown
+from mubench.methods.unpaired._linked.balance import balance
 from mubench.methods.unpaired._linked.evidence import held_out_evidence
 from mubench.methods.unpaired._linked.problem import Anchors, pose
 from mubench.methods.unpaired._linked.refine import refine
+from mubench.methods.unpaired._linked.strangers import discount_strangers
 
 _RELIABLE_ENOUGH = 0.15  # below it, refinement finds structure in noise
 _SMOOTHING_NEIGHBORS = 10
@@ -43,7 +44,7 @@ class LinkedOT:
     n_genes
         The variable genes from which they are found.
     balance_rounds
-        Rounds of weighing cells so that both sides hold the same mixture of types.
+        Rounds of weighing cells so that both sides hold the same mixture of types; 0 leaves all weights equal.
     refine_rounds
         Rounds of refinement; 0 keeps the closed-form alignment.
     n_metacells
@@ -73,8 +74,8 @@ class LinkedOT:
                 if (balanced := balance(start, rng)) is None:
                     break
                 weights, start = balanced, align(problem, balanced)
-            if self.balance_rounds and (discounted := discount_unknown(start, weights, rng)) is not None:
-                weights, start = discounted, align(problem, discounted)
+            if self.balance_rounds:
+                start, weights = discount_strangers(problem, start, weights, rng)
             steps.update()
             rna, atac = unit_rows(start.rna), unit_rows(start.atac)
             if self.refine_rounds:

@@ -7,7 +7,6 @@ import numpy as np
 
 from mubench._math.dense import unit_rows
 from mubench._math.mixture import fit_noisy_copy
-from mubench.methods._novelty import find_unknown
 from mubench.methods.unpaired._linked.align import Alignment
 from mubench.methods.unpaired._linked.metacells import Metacells
 from mubench.methods.unpaired._linked.problem import Weights
@@ -18,8 +17,6 @@ _SMOOTHING = 0.05  # in cosine distance between metacells
 _LARGEST_RATIO = 30
 _MISFIT = 0.1  # the variance of the log ratio that an imperfect model shows when the mixtures are equal
 _UNDOES_SMOOTHING = 1.4
-_UNKNOWN_WEIGHT = 0.15
-_SHARE_THAT_DISTORTS = 0.02
 
 
 def balance(start: Alignment, rng: np.random.Generator) -> Weights | None:
@@ -41,12 +38,3 @@ def balance(start: Alignment, rng: np.random.Generator) -> Weights | None:
     root = np.exp(_UNDOES_SMOOTHING * (1 - _MISFIT / imbalance) * log_ratio / 2)
     rna_weights, atac_weights = root[metacells.members], assignment @ (1 / root)
     return Weights(rna_weights / rna_weights.sum(), atac_weights / atac_weights.sum())
-
-
-def discount_unknown(start: Alignment, weights: Weights, rng: np.random.Generator) -> Weights | None:
-    """Take weight from ATAC cells that the RNA lacks, which push related types out of place; None if there are few."""
-    unknown = find_unknown(start.rna, start.atac, rng)
-    if unknown.mean() < _SHARE_THAT_DISTORTS:
-        return None
-    discounted = weights.atac * np.where(unknown, _UNKNOWN_WEIGHT, 1)
-    return Weights(weights.rna, discounted / discounted.sum())

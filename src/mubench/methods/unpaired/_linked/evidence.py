@@ -4,10 +4,12 @@ import numpy as np
 
 from mubench._math.dense import inverse_root, unit_rows
 from mubench._math.sparse import rmatmul
+from mubench.methods._novelty import loneliness
 from mubench.methods.unpaired._linked.align import Alignment
 from mubench.methods.unpaired._linked.problem import Problem, Weights
 
 _SCORED_AXES = 6
+_MOST_CELLS = 1000
 
 
 def held_out_evidence(problem: Problem, start: Alignment, weights: Weights) -> dict[str, float]:
@@ -15,7 +17,8 @@ def held_out_evidence(problem: Problem, start: Alignment, weights: Weights) -> d
 
     `score` is the correlation over cells between the halves' raw readings, which share no count, averaged over the
     leading axes. `link_z` says by how many standard errors the held-out genes follow their peaks, where unrelated
-    genes would not.
+    genes would not. Neither sees the links' sign, so `direction` says how much farther from the RNA cells the ATAC
+    cells would lie if it were the opposite.
     """
     scores = []
     for placed, held_out in zip(start.denoised, problem.halves()[::-1], strict=True):
@@ -28,4 +31,9 @@ def held_out_evidence(problem: Problem, start: Alignment, weights: Weights) -> d
     # The axes come from the genes alone; chosen on the readings, they would flatter them.
     axes = np.linalg.eigh(start.gene_loadings.T @ start.gene_loadings)[1][:, -_SCORED_AXES:]
     first, second = (unit_rows((reading @ axes).T) for reading in start.readings)
-    return {"score": float((first * second).sum(axis=1).mean()), "link_z": float(np.mean(scores))}
+    rna, atac = (side[:: -(-len(side) // _MOST_CELLS)] for side in (start.rna, start.atac))
+    return {
+        "score": float((first * second).sum(axis=1).mean()),
+        "link_z": float(np.mean(scores)),
+        "direction": float(np.exp(loneliness(rna, -atac) - loneliness(rna, atac))),
+    }

@@ -1,4 +1,4 @@
-"""Step 4: let the RNA cells denoise the ATAC cells, which teaches the model what every peak means, linked or not."""
+"""Step 5: let the RNA cells denoise the ATAC cells, which teaches the model what every peak means, linked or not."""
 
 from typing import NamedTuple
 

@@ -26,6 +26,15 @@ def test_sparse_rows_equal_dense_ones():
     np.testing.assert_array_equal(found, dense[rows])
 
 
+def test_sampled_entries_sum_to_the_row_on_average():
+    dense = np.array([[1, 0, 5, 2, 9], [0, 0, 0, 0, 0], [0, 3, 0, 0, 0]], np.float32)
+    rows, offsets = np.repeat([0, 1, 2], 100), np.tile((np.arange(100) + 0.5) / 100, 3)
+    columns, values = jax.jit(SparseRows.sample, static_argnums=2)(SparseRows.of(csr_array(dense)), rows, 3, offsets)
+    found = np.zeros_like(dense)
+    np.add.at(found, (rows[:, None], np.asarray(columns)), np.asarray(values) / 100)
+    np.testing.assert_allclose(found, dense, rtol=0.02)
+
+
 def test_noise_has_the_stated_distributions_and_never_repeats():
     table = NoiseTable.draw(np.random.default_rng(0))
 
@@ -85,9 +94,10 @@ def test_held_out_cells_are_never_trained_on():
     def visits(params, data, step):
         return {"visits": -params[step.rows[0]].sum()}
 
-    trainer = Trainer("test", visits, optax.sgd(1.0), batch_size=10, held_out=0.2)
+    trainer = Trainer("test", visits, optax.sgd(1.0), batch_size=10, held_out=0.2, split_seed=5)
     fit = trainer.fit(np.zeros(50, np.float32), None, [50], 3, np.random.default_rng(0))
-    assert sorted(fit.params) == [0] * 10 + [3] * 40
+    fit = trainer.fit(fit.params, None, [50], 1, np.random.default_rng(1))
+    assert sorted(fit.params) == [0] * 10 + [4] * 40
     assert not fit.history["held_out"].any()
 
 

@@ -72,6 +72,8 @@ class Trainer:
         Terms left out of the watched loss, such as an adversary's.
     constrain
         Applied to the parameters after each step.
+    split_seed
+        If given, every fit holds out the same cells, as a fit that continues another must.
     """
 
     name: str
@@ -84,6 +86,7 @@ class Trainer:
     warm_up: float = 0
     unwatched: tuple[str, ...] = ()
     constrain: Callable[[Any], Any] | None = None
+    split_seed: int | None = None
 
     def epochs_for(self, n_cells: Sequence[int], steps: float, fewest: int = 1) -> int:
         """The epochs that make about so many steps."""
@@ -98,7 +101,8 @@ class Trainer:
             raise ValueError(
                 f"{self.name!r} needs at least one epoch and one cell a batch, not {epochs} and {self.batch_size}."
             )
-        held, trained = zip(*(np.split(rng.permutation(n), [self._n_held(n)]) for n in n_cells), strict=True)
+        splitter = rng if self.split_seed is None else np.random.default_rng(self.split_seed)
+        held, trained = zip(*(np.split(splitter.permutation(n), [self._n_held(n)]) for n in n_cells), strict=True)
         # The same batches and noise every time, so that the held-out loss changes with the parameters alone.
         checks = self._batches(held, rng) if self.held_out else None
         params, data = jax.device_put((params, data))

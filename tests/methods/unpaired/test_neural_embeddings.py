@@ -49,12 +49,15 @@ def same_batch_share(adata):
 
 
 @pytest.mark.parametrize("name", LINKED)
-def test_types_meet_batches_mix_and_the_sign_counts(small, score, name, tmp_path):
+def test_types_meet_repeatably_batches_mix_and_the_sign_counts(small, score, name, tmp_path):
     options = {"label_key": "cell_type", "batch_key": "batch", "copy": True}
     embedded = mb.tl.unpaired_embed(small, LINKED[name], **options)
     assert score(embedded)["foscttm"] < 0.25
     assert score(embedded)["accuracy"] > 0.7
     assert max(same_batch_share(embedded[side]) for side in ("rna", "atac")) < 0.7  # 0.5 is perfect mixing
+    np.testing.assert_array_equal(
+        embedded.obsm["X_joint"], mb.tl.unpaired_embed(small, LINKED[name], **options).obsm["X_joint"]
+    )
     # These peaks go with their genes, so the opposite claim must misplace the cells.
     assert score(mb.tl.unpaired_embed(small, LINKED[name], repressive=True, **options))["foscttm"] > 0.35
 
@@ -64,12 +67,6 @@ def test_types_meet_batches_mix_and_the_sign_counts(small, score, name, tmp_path
     if name == "glue":
         mb.tl.regulatory_inference(saved)
         assert saved.uns["regulatory_inference"]["links"]["score"].median() > 0.5
-
-
-def test_the_same_seed_gives_the_same_result(small):
-    options = {"batch_key": "batch", "copy": True}
-    first, again = (mb.tl.unpaired_embed(small, LINKED["simba"], rng=3, **options) for _ in range(2))
-    np.testing.assert_array_equal(first.obsm["X_joint"], again.obsm["X_joint"])
 
 
 @pytest.mark.parametrize("name", UNLINKED)

@@ -29,11 +29,16 @@ def check_settings(settings: Any) -> None:
             raise ValueError(f"`{field.name}` of {type(settings).__name__} must be {allowed}, not {value!r}.")
 
 
-def planned_epochs(trainer: Trainer, n_cells: Sequence[int], steps: int, max_epochs: int | None) -> int:
-    """`max_epochs`, or else enough for `steps` at 2,000 cells a modality, growing with the root of their number."""
+def growth(n_cells: Sequence[int]) -> float:
+    """How much training the data deserves: 1 at 2,000 cells a modality, growing with the root of their number."""
+    return max(math.sqrt(max(n_cells) / _USUAL_CELLS), 0.5)
+
+
+def planned_epochs(trainer: Trainer, n_cells: Sequence[int], steps: float, max_epochs: int | None) -> int:
+    """`max_epochs`, or else enough for `steps` times the :func:`growth`."""
     if max_epochs is not None:
         return max_epochs
-    return trainer.epochs_for(n_cells, steps * max(math.sqrt(max(n_cells) / _USUAL_CELLS), 0.5), fewest=2)
+    return trainer.epochs_for(n_cells, steps * growth(n_cells), fewest=2)
 
 
 def linked_features(data: UnpairedData, n_genes: int) -> tuple[np.ndarray, np.ndarray, csr_array]:

@@ -15,15 +15,18 @@ from mubench._math.graph import fuzzy_graph
 from mubench._math.neighbors import nearest
 from mubench._math.normalise import standardise
 from mubench._math.sparse import reciprocal, rmatmul
+from mubench._math.svd import truncated_svd
 from mubench._nn.training import Trainer, join_histories
 from mubench.methods._assay import Assay
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods.unpaired._glue_model import Guidance, Modality, Problem, embed, init_model, loss
-from mubench.methods.unpaired._neural import check_settings, linked_features, planned_epochs
-from mubench.methods.unpaired._reductions import atac_lsi, rna_pca
+from mubench.methods.unpaired._linked.reduce import weigh
+from mubench.methods.unpaired._neural import check_settings, growth, linked_features, planned_epochs
+from mubench.methods.unpaired._reductions import rna_pca
 
 _STEPS = 1200
+_USUAL_BATCH = 128
 _BURN_IN = 0.5
 _START_SCALE = 3
 
@@ -36,7 +39,7 @@ _START_SCALE = 3
     use_when="The most accurate of the published methods. It also embeds genes and peaks, for regulatory inference.",
     departs="Smaller networks, trained for fewer steps by Adam through a gradient reversal. Feature embeddings are "
     "point estimates that start from the genes' PCA loadings. The KL term weighs 1.5, the discriminator's noise has a "
-    "floor, and above 4,096 features the likelihood is sampled.",
+    "floor, and above 4,096 features the likelihood is sampled. The LSI weighs peaks by the root of their rarity.",
     citation="Cao and Gao 2022, doi:10.1038/s41587-022-01284-4",
 )
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +65,7 @@ class GLUE:
     balance
         Whether to weight the cells in the second phase.
     learning_rate, batch_size
-        Of Adam; cells per modality.
+        Of Adam; cells per modality, by default from 128 to 512 as their number grows.
     max_epochs
         Passes over the cells in each phase. By default, this follows from their number.
     patience
@@ -78,7 +81,7 @@ class GLUE:
     align_weight: float = 0.05
     balance: bool = True
     learning_rate: float = 2e-3
-    batch_size: int = 128
+    batch_size: int | None = None
     max_epochs: int | None = None
     patience: int | None = None
 
@@ -89,7 +92,7 @@ class GLUE:
         gene_columns, peak_columns, links = linked_features(data, self.n_genes)
         genes, peaks = data.rna.take_features(gene_columns), data.atac.take_features(peak_columns)
         pcs = rna_pca(data.rna, self.n_reduced, rng, n_genes=self.n_genes)
-        lsi = atac_lsi(data.atac, self.n_reduced, rng, variant="scglue", drop_first=False)
+        lsi = _faded_lsi(data.atac, self.n_reduced, rng) if data.atac.reduced is None else data.atac.reduced
         modalities = [
             Modality.of(reduced / (reduced.std() or 1), assay.counts(), assay.batches, rng)
             for reduced, assay in ((pcs, genes), (lsi, peaks))
@@ -98,18 +101,20 @@ class GLUE:
         problem = Problem(
             modalities, Guidance.of(links, data.sign, rng), [np.ones(n, np.float32) for n in n_cells], np.inf
         )
+        batch_size = self.batch_size or int(_USUAL_BATCH * np.clip(growth(n_cells), 1, 4))
         trainer = Trainer(
             "glue",
             partial(loss, graph_weight=self.graph_weight, align_weight=self.align_weight),
             optax.adam(self.learning_rate, b1=0.5, b2=0.99),
-            self.batch_size,
+            batch_size,
             cooldown=0.3,
             held_out=0 if self.patience is None else 0.1,
             patience=self.patience,
             warm_up=_BURN_IN,
             unwatched=("discriminator",),
+            split_seed=None if self.patience is None else int(rng.integers(2**31)),
         )
-        epochs = planned_epochs(trainer, n_cells, _STEPS, self.max_epochs)
+        epochs = planned_epochs(trainer, n_cells, _STEPS * min(_USUAL_BATCH / batch_size, 1), self.max_epochs)
         start = init_model(modalities, _starting_vertices(genes, pcs, links, self.n_comps), self.width, rng)
 
         rough = trainer.fit(start, problem, n_cells, epochs, rng)
@@ -141,6 +146,13 @@ def balancing_weights(rna: np.ndarray, atac: np.ndarray, rng: np.random.Generato
         return [np.ones(len(x), np.float32) for x in (rna, atac)]
     weights = [(matches.sum(axis=1 - side) / np.bincount(c))[c] for side, c in enumerate(clusters)]
     return [(w / w.mean()).astype(np.float32) for w in weights]
+
+
+def _faded_lsi(atac: Assay, k: int, rng: np.random.Generator) -> np.ndarray:
+    """LSI components after the first, each scaled by its share above the noise, so that the encoder fits less of it."""
+    cells, values, _ = truncated_svd(weigh(atac), k + 1, rng)
+    signal = np.sqrt(np.maximum(values**2 - 0.999 * values[-1] ** 2, 0)) / np.maximum(values, 1e-3 * values[0])
+    return (cells * signal.astype(np.float32))[:, min(len(values) - 1, 1) :]
 
 
 def _starting_vertices(genes: Assay, pcs: np.ndarray, links: csr_array, n_comps: int) -> np.ndarray:

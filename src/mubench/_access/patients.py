@@ -58,8 +58,8 @@ def patient_table(
     """These columns with one row a patient, under the name of a sample. Of a TCGA patient's, the first counts."""
     obs = data if isinstance(data, pd.DataFrame) else data.obs
     if patient_key is None and pd.api.types.is_integer_dtype(obs.index) and obs.index.name is None:
-        patient_key = id_heading(obs.columns)
-    table = pd.DataFrame({name: column.array for name, column in columns.items()}, obs.index.astype(str))
+        obs = obs.set_index(name, drop=False) if (name := id_heading(obs.columns)) else obs
+    table = pd.DataFrame({key: column.array for key, column in columns.items()}, obs.index.astype(str).rename(None))
     if patient_key is not None:
         patients = sample_column(data, patient_key)
         table.index = pd.Index(np.where(patients.isna(), table.index, patients.astype(str)))

@@ -46,7 +46,9 @@ def gaudi(
         list[str] | None, Option(metavar="[NAME=]rows|columns", help="Where the samples are; by default found.")
     ] = None,
     sample_key: Annotated[str | None, Option(metavar="COLUMN", help="The clinical sheet's sample names.")] = None,
-    decimal: Annotated[str | None, Option(metavar="MARK", help="The decimal mark; by default found.")] = None,
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="The decimal mark, where a file leaves it open.")
+    ] = None,
     encoding: Annotated[str, Option(metavar="NAME", help="That of text files.")] = "utf-8-sig",
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
@@ -102,8 +104,8 @@ def _named(tables: list[str]) -> dict[str, str]:
     from mubench.io._sheet import file_of
     from mubench.io._tables import omic_name
 
-    pairs = [it.split("=", 1) if "=" in it and not file_of(it).exists() else [omic_name(it), it] for it in tables]
-    if len(files := {name: path for name, path in pairs}) < len(pairs):
+    pairs = [it.partition("=")[::2] if "=" in it and not file_of(it).exists() else (omic_name(it), it) for it in tables]
+    if len(files := dict(pairs)) < len(pairs):
         raise ValueError(f"Two tables have the same name among {tables}. Name each, as in rna=a/counts.csv.")
     return files
 

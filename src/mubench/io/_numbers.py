@@ -16,9 +16,9 @@ def without_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(_MISSING, cells.type)), None, cells)
 
 
-def decimal_mark(cells: pa.ChunkedArray, semicolons: bool, source: str) -> str:
-    """The mark that the cells leave no doubt about."""
-    if not semicolons and not pc.any(pc.match_substring(cells, ",")).as_py():
+def decimal_mark(cells: pa.ChunkedArray, semicolons: bool, source: str, in_doubt: str | None) -> str:
+    """The mark that the cells show, or else the one given for cases of doubt."""
+    if not semicolons and in_doubt != "," and not pc.any(pc.match_substring(cells, ",")).as_py():
         return "."
     marked = cells.filter(pc.match_substring_regex(cells, "[.,]"))
     point, comma = (_is_number(marked, mark) for mark in ".,")
@@ -29,12 +29,14 @@ def decimal_mark(cells: pa.ChunkedArray, semicolons: bool, source: str) -> str:
             f"({examples(only_comma[:3])}). Use one of them throughout."
         )
     either = marked.filter(pc.and_(point, comma))
-    if not len(only_point) and not len(only_comma) and len(either):
-        if semicolons or pc.any(pc.match_substring(either, ",")).as_py():
-            raise ValueError(
-                f"In {source}, {examples(either[:3])} may be decimals or thousands. Give the decimal mark, '.' or ',', "
-                "as `decimal=`."
-            )
+    doubtful = len(either) and (semicolons or in_doubt or pc.any(pc.match_substring(either, ",")).as_py())
+    if doubtful and not len(only_point) and not len(only_comma):
+        if in_doubt is not None:
+            return in_doubt
+        raise ValueError(
+            f"In {source}, {examples(either[:3])} may be decimals or thousands. Give the decimal mark, '.' or ',', "
+            "as `decimal=`."
+        )
     return "," if len(only_comma) else "."
 
 

@@ -10,6 +10,7 @@ from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 from zipfile import BadZipFile
 
 import numpy as np
@@ -71,10 +72,13 @@ def read_sheet(path: FilePath, encoding: str) -> Sheet:
         filled = (row for row in rows if any(map(str.strip, row[1])))
         head = [(number, [cell.strip() for cell in cells]) for number, cells in islice(filled, _HEAD)]
         start, header = _header(head, str(path))
+        header = [normalize("NFC", name) for name in header]
         body = list(_body(chain(head[start + 1 :], filled), header, str(path)))
     if not body:
         raise ValueError(f"{path} has a header ({examples(header)}), but no rows below it.")
-    cells = pc.utf8_trim_whitespace(pa.chunked_array([cells for _, cells in body]).combine_chunks())
+    cells = pc.utf8_trim_whitespace(pa.concat_arrays([cells for _, cells in body]))
+    if not pc.all(pc.string_is_ascii(cells)).as_py():  # macOS writes accents as characters of their own
+        cells = pa.array([normalize("NFC", cell) for cell in cells.to_pylist()], cells.type)
     sheet = Sheet(str(path), header, pa.chunked_array([cells]), np.array([line for line, _ in body]), separator == ";")
     used = [at for at, name in enumerate(header) if name or any(sheet.columns(at).to_pylist())]
     if len(used) == len(header):
@@ -127,7 +131,9 @@ def _workbook_rows(path: Path, name: str | None) -> Iterator[Row]:
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some writers state too few
         tables = [sheet.title for sheet in book.worksheets if _holds_table(sheet)]
-        if name not in book.sheetnames and (name is not None or len(tables) != 1):
+        if not tables:
+            raise ValueError(f"{path} holds no table: a header and rows, with at least two columns.")
+        if name not in book.sheetnames and (name is not None or len(tables) > 1):
             raise ValueError(f"The tables of {path} are {examples(tables, 10)}. Name one, as in '{path.name}#Sheet'.")
         for number, cells in enumerate(book[name or tables[0]].iter_rows(values_only=True), 1):
             yield number, [_cell_text(cell) for cell in cells]
@@ -166,8 +172,13 @@ def _body(rows: Iterator[Row], header: list[str], source: str) -> Iterator[tuple
     start = next(at for at, name in enumerate(header) if name)
     for line, cells in rows:
         first = next(filter(None, map(str.strip, cells)))
-        is_note = not any(map(str.strip, cells[start + 1 :])) and (" " in first or len(cells) < named) and named > 2
-        if is_note or _SUMMARY.fullmatch(first) or cells[0].startswith("# ") or cells[:width] == header:
+        is_note = (" " in first or len(cells) < named) and named > 2 and not any(map(str.strip, cells[start + 1 :]))
+        if (
+            is_note
+            or _SUMMARY.fullmatch(first)
+            or cells[0].startswith("# ")
+            or (cells[0] == header[0] and cells[:width] == header)
+        ):
             logger.info("%s: line %d (%s) is no row of data, and is skipped", source, line, examples([first]))
         elif any(map(str.strip, cells[width:])):
             raise ValueError(
@@ -175,4 +186,5 @@ def _body(rows: Iterator[Row], header: list[str], source: str) -> Iterator[tuple
                 "quote values that hold the separator."
             )
         else:
-            yield line, pa.array(cells[:width] + [""] * (width - len(cells)), pa.large_string())
+            cells[width:] = [""] * (width - len(cells))
+            yield line, pa.array(cells, pa.large_string())

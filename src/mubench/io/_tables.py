@@ -50,7 +50,7 @@ def read_tables(
     sample_key
         The clinical column of sample names. By default the one that matches the omics best.
     decimal
-        The decimal mark. By default the one that each file's numbers show.
+        The decimal mark of files whose numbers, such as `1.234`, leave it open.
     encoding
         That of text files.
 
@@ -151,7 +151,7 @@ def omic_name(path: FilePath) -> str:
 def _numbers(sheet: Sheet, cells: pa.ChunkedArray, decimal: Mark | None) -> tuple[np.ndarray, np.ndarray]:
     if decimal not in (None, ".", ","):
         raise ValueError(f"`decimal=` takes '.' or ',', not {decimal!r}.")
-    return as_numbers(cells, decimal or decimal_mark(cells, sheet.semicolons, sheet.source))
+    return as_numbers(cells, decimal_mark(cells, sheet.semicolons, sheet.source, decimal))
 
 
 def _is_text(sheet: Sheet, position: int) -> bool:
@@ -159,14 +159,31 @@ def _is_text(sheet: Sheet, position: int) -> bool:
     return min(len(as_numbers(cells, mark)[1]) for mark in ".,") > len(cells) / 2
 
 
+def _numbers_rows(sheet: Sheet) -> bool:
+    counts = sheet.head(0)[:3] in (["0", "1", "2"], ["1", "2", "3"])
+    return counts and sheet.header[0].casefold() in ("", "#", "no", "index", "x")
+
+
+def _names_column(sheet: Sheet) -> int:
+    """The first column, unless that holds measurements or only numbers the rows; then the text beside or after them."""
+    if not (measures := not _is_text(sheet, 0) and re.search("[.,]", "".join(sheet.head(0)))) and not _numbers_rows(
+        sheet
+    ):
+        return 0
+    names_at = next((at for at in (1, len(sheet.header) - 1) if _is_text(sheet, at)), 0)
+    if measures and not names_at:
+        raise ValueError(f"The rows of {sheet.source} have no names ({examples(sheet.head(0))}). Put them first.")
+    return names_at
+
+
 def _matrix(sheet: Sheet, decimal: Mark | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The numbers of a sheet, and the columns that describe its rows."""
     header, width = sheet.header, len(sheet.header)
-    numbered = width > 2 and sheet.head(0)[:3] in (["0", "1", "2"], ["1", "2", "3"]) and _is_text(sheet, 1)
-    names_at = int(numbered and header[0].casefold() in ("", "#", "no", "index", "x"))
-    outer = [at for at in range(names_at + 1, width) if at < 20 or at >= width - 5]  # where descriptions stand
+    names_at = _names_column(sheet)
+    others = [at for at in range(width) if at != names_at and not (at == 0 and _numbers_rows(sheet))]
+    outer = [at for at in others if at < 20 or at >= width - 5]  # where descriptions stand
     described = [at for at in outer if _ABOUT_FEATURES.fullmatch(header[at]) or _is_text(sheet, at)]
-    measured = [at for at in range(names_at + 1, width) if at not in described]
+    measured = [at for at in others if at not in described]
     if not measured or not all(header[at] for at in measured):
         raise ValueError(f"{sheet.source} needs named columns of numbers; its header is {examples(header, 6)}.")
     cells = without_missing(sheet.columns(measured))
@@ -194,6 +211,8 @@ def _omic(values: pd.DataFrame, notes: pd.DataFrame, turned: bool, source: str) 
     """Samples x features, without empty or nameless ones, and with each sample once."""
     kept = values.notna().any(axis=1).to_numpy() & (values.index != "")
     filled = values.notna().any().to_numpy()
+    if not kept.any():
+        raise ValueError(f"No row of {source} has both a name and a value.")
     if len(blank := [*values.index[~kept], *values.columns[~filled]]):
         logger.warning(
             "%d rows or columns of %s lack a name or all values, and are dropped: %s",
@@ -231,7 +250,7 @@ def _clinical(sheet: Sheet, sample_key: str | None, decimal: Mark | None, sample
     text = text.set_axis(headings, axis=1).set_index(key).rename_axis(None)
     if (nameless := text.index == "").any():
         logger.warning("%d rows of %s have no %r, and are dropped", nameless.sum(), sheet.source, key)
-    if list(text.iloc[:3, 0]) in (["0", "1", "2"], ["1", "2", "3"]) and not header[0] and key != headings[0]:
+    if header is sheet.header and _numbers_rows(sheet) and key != headings[0]:
         text = text.iloc[:, 1:]  # row numbers, which would make repeated rows differ
     text = text[~nameless]
     cells = without_missing(pa.chunked_array([text.to_numpy(object).ravel()], pa.string()))

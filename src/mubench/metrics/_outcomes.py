@@ -42,7 +42,7 @@ def cox_table(factors: pd.DataFrame, time: np.ndarray, event: np.ndarray) -> pd.
     check_events(event)
     rows = [_cox(values.to_numpy(), time, event, name) for name, values in factors.items()]
     table = pd.DataFrame(rows, columns=list(_COX_COLUMNS.values()), dtype=float)
-    table.insert(0, "factor", factors.columns)
+    table.insert(0, "factor", list(factors))
     p = table["p_value"]
     return table.assign(bonferroni=(len(p) * p).clip(upper=1), fdr=false_discovery_control(p.fillna(1)) + 0 * p)
 

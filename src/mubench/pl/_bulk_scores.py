@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 
 from mubench._benchmark.table import NONE
 from mubench.get._benchmark import Results, in_scenario
-from mubench.pl._style import GREY, colors, despine, get_axes, literal, palette, side_legend
+from mubench.pl._grids import boxes, name_ticks
+from mubench.pl._style import GREY, colors, despine, get_axes, palette, side_legend
 
 
 def jaccard(mdata: Results, *, key: str = "benchmark", ax: Axes | None = None) -> Axes:
@@ -30,11 +31,9 @@ def jaccard(mdata: Results, *, key: str = "benchmark", ax: Axes | None = None) -
     scores = _scores(mdata, key, "jaccard")["jaccard"]
     values = {name: scores[name].to_numpy() for name in scores.groupby("pipeline").mean().sort_values().index[::-1]}
     ax = get_axes(ax, (0.6 * len(values) + 1.5, 3.5))
-    ax.boxplot(list(values.values()), positions=range(len(values)), showfliers=False, medianprops={"color": "black"})
-    for position, each in enumerate(values.values()):
-        ax.scatter(position + np.linspace(-0.2, 0.2, len(each) + 2)[1:-1], each, 12, colors(1), zorder=3)
+    boxes(ax, values)
     ax.set(ylabel="Jaccard index", ylim=(0, 1.04))
-    return _named(ax, list(values))
+    return ax
 
 
 def composite(mdata: Results, *, key: str = "benchmark", ax: Axes | None = None) -> Axes:
@@ -62,7 +61,9 @@ def composite(mdata: Results, *, key: str = "benchmark", ax: Axes | None = None)
             ax.scatter(range(len(means)), means[metric], 22, shade, zorder=3, clip_on=False)
     ax.set(ylabel="Agreement with the known classes", ylim=(None, 1.04))
     side_legend(ax, list(shades), list(shades.values()))
-    return _named(ax, list(means.index))
+    name_ticks(ax, x=means.index)
+    despine(ax)
+    return ax
 
 
 def selectivity(mdata: Results, *, key: str = "benchmark", ax: Axes | None = None) -> Axes:
@@ -100,9 +101,3 @@ def _scores(mdata: Results, key: str, *needed: str) -> pd.DataFrame:
         remedy = "annotations" if "selectivity" in needed else "label_key"
         raise ValueError(f"The table has no {missing[0]!r}. Run `mb.tl.benchmark` with `task='bulk'` and `{remedy}=`.")
     return wide.dropna(subset=list(needed))
-
-
-def _named(ax: Axes, names: list[str]) -> Axes:
-    ax.set_xticks(range(len(names)), map(literal, names), rotation=45, ha="right", rotation_mode="anchor")
-    despine(ax)
-    return ax

@@ -40,10 +40,10 @@ def kaplan_meier(
     entry = read_record(mdata.uns, key, "mb.tl.survival") if isinstance(mdata, MuData) else mdata
     names, patients = list(entry["clusters"]["cluster"]), entry["patients"]
     groups = [list(entry["worst"]), list(entry["best"])] if extremes else [[name] for name in names]
-    shades = dict(zip(names, colors(len(names)), strict=True))
+    shades = colors(2)[::-1] if extremes else colors(len(names))
     ax, labels = get_axes(ax, (6, 3.8)), []
-    for group in groups:
-        rows, shade = patients[patients["cluster"].isin(group)], shades[group[0]]
+    for group, shade in zip(groups, shades, strict=True):
+        rows = patients[patients["cluster"].isin(group)]
         tables = LifeTables.of(rows["time"].to_numpy(), rows["event"].to_numpy(), np.zeros((1, len(rows)), int))
         curve, censored = tables.curves()[0, 0], np.isin(tables.times, rows.loc[rows["event"] == 0, "time"])
         ax.step(np.append(0, tables.times), np.append(1, curve), where="post", color=shade)
@@ -57,7 +57,7 @@ def kaplan_meier(
     ax.set(
         xlabel=literal(entry["params"]["time_key"]), ylabel="Share without the event", xlim=(0, None), ylim=(0, 1.03)
     )
-    side_legend(ax, labels, [shades[group[0]] for group in groups])
+    side_legend(ax, labels, shades)
     despine(ax)
     return ax
 

@@ -26,7 +26,7 @@ def prepare_bulk(
     scale: bool = False,
     layer: PerModality = None,
 ) -> MuData:
-    """Return a cohort whose omics are filtered, imputed, logged, cut to the variable features and scaled, in that order.
+    """Return a cohort that is filtered, imputed, logged, cut to its variable features and scaled, in that order.
 
     Missing values become the mean of the 10 nearest samples'. Constant features are dropped. Later functions take the
     values as they are.

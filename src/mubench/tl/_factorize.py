@@ -6,7 +6,7 @@ import numpy as np
 from mudata import MuData
 
 from mubench._access.modality import PerModality
-from mubench._access.omics import LOADINGS, METAGENES, N_FEATURES, read_cohort, sample_rows, store_factors
+from mubench._access.omics import LOADINGS, METAGENES, N_FEATURES, chosen_omics, read_cohort, sample_rows, store_factors
 from mubench._access.store import Seed, record, writable
 from mubench.methods._bulk import check_cluster_count, run_bulk, with_factors
 from mubench.methods._registry import MethodLike, resolve
@@ -78,6 +78,8 @@ def factorize(
     """
     chosen = with_factors(resolve(method, "bulk"), n_factors)
     key = chosen.info.name if key_added is None else key_added
+    if key in chosen_omics(mdata, None):
+        raise ValueError(f"{key!r} is the name of a modality. Pass another `key_added=`.")
     cohort = read_cohort(mdata, omics, layer=layer, normalise=normalise, n_features=n_features)
     check_cluster_count(n_clusters, len(cohort.samples))
     sample_rows(mdata, cohort.samples)

@@ -8,7 +8,7 @@ from mubench._math.blocks import n_threads, row_blocks
 from mubench.methods._bulk import BulkData
 
 _GAIN_SHARE = 0.003  # the published gain of 50 is about this share of an axis's sum of squares at 500 samples
-_BOOSTING = {"eta": 0.5, "lambda": 0, "max_depth": 10, "subsample": 0.95, "max_bin": 32}
+_BOOSTING = {"eta": 0.5, "lambda": 0, "max_depth": 10, "subsample": 0.95, "max_bin": 16}
 _ROUNDS = 10
 
 
@@ -21,7 +21,11 @@ def shap_importances(x: np.ndarray, factors: np.ndarray, gamma: float | None, rn
         binned.set_label(factor)
         gain = _GAIN_SHARE * float(factor.var()) * len(factor) if gamma is None else gamma
         settings = _BOOSTING | {"gamma": gain, "seed": int(rng.integers(2**31)), "nthread": n_threads()}
-        models.append(xgboost.train(settings, binned, _ROUNDS))
+        models.append(model := xgboost.Booster(settings, [binned]))
+        for round_ in range(_ROUNDS):
+            model.update(binned, round_)
+            if not model[round_ : round_ + 1].get_score():  # no split was worth its gain, nor would be in later rounds
+                break
     totals = np.zeros((x.shape[1], len(models)))
     for rows in row_blocks(len(x), x.shape[1], 2**23):
         samples = xgboost.DMatrix(x[rows], nthread=n_threads())

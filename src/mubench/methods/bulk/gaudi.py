@@ -27,7 +27,7 @@ _CONSENSUS_RUNS = 10
     extra="bulk",
     use_when="You look for subgroups, and do not know how many. It also runs on paired single cells.",
     departs="A split's least gain is a share of the axis's variance and not 50, which leaves small cohorts without "
-    "importances; trees split on 32 quantiles. Clusters have at least 5 samples, not 2, and neighbourhoods shrink in "
+    "importances; trees split on 16 quantiles. Clusters have at least 5 samples, not 2, and neighbourhoods shrink in "
     "cohorts under 60. UMAP starts from principal components. Constant features are dropped, not constant samples.",
     citation="Castellano-Escuder et al. 2025, Nature Communications",
 )

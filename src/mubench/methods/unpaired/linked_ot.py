@@ -22,7 +22,7 @@ from mubench.methods.unpaired._linked.strangers import discount_strangers
 
 _RELIABLE_ENOUGH = 0.15  # below it, refinement finds structure in noise
 _SMOOTHING_NEIGHBORS = 10
-_RELIABLE_START_WEIGHT = 2  # beside the refined part's 1
+_RELIABLE_START_WEIGHT = 1.5  # beside the refined part's 1
 
 
 @register(
@@ -51,8 +51,8 @@ class LinkedOT:
         The RNA metacells that ATAC cells are transported to.
     """
 
-    n_comps: int = 32
-    n_genes: int = 3000
+    n_comps: int = 28
+    n_genes: int = 5000
     balance_rounds: int = 3
     refine_rounds: int = 5
     n_metacells: int = 300
@@ -69,7 +69,7 @@ class LinkedOT:
             details: dict[str, Any] = {"evidence": held_out_evidence(problem, start, weights)}
             steps.update()
             if start.reliability < _RELIABLE_ENOUGH and anchors is None:
-                return Embedding(unit_rows(start.rna), unit_rows(start.atac), details)
+                return Embedding(_smoothed(unit_rows(start.rna)), unit_rows(start.atac), details)
             for _ in range(self.balance_rounds):
                 if (balanced := balance(start, rng)) is None:
                     break
@@ -83,10 +83,11 @@ class LinkedOT:
                 trust = _RELIABLE_START_WEIGHT * max(start.reliability, _RELIABLE_ENOUGH) ** 2
                 rna, atac = (np.hstack([unit_rows(b), trust * a]) for a, b in zip((rna, atac), refined, strict=True))
                 details["unrefined_columns"] = np.array([refined[0].shape[1], rna.shape[1]])
-            return Embedding(unit_rows(_smoothed(rna)), unit_rows(atac), details)
+            return Embedding(_smoothed(rna), unit_rows(atac), details)
 
 
 def _smoothed(rna: np.ndarray) -> np.ndarray:
     """Move each RNA cell halfway to its neighbours, as the ATAC cells' places are denoised already."""
     neighbors = nearest(rna, k=_SMOOTHING_NEIGHBORS, metric="cosine").indices
-    return rna + matmul(neighbor_matrix(neighbors, np.full(neighbors.shape, 1 / neighbors.shape[1]), len(rna)), rna)
+    averaging = neighbor_matrix(neighbors, np.full(neighbors.shape, 1 / neighbors.shape[1]), len(rna))
+    return unit_rows(rna + matmul(averaging, rna))

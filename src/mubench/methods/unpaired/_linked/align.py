@@ -56,10 +56,7 @@ def align(problem: Problem, weights: Weights) -> Alignment:
     variances, axes = np.linalg.eigh(position.T * weights.atac @ position)
     variances, axes = np.maximum(variances[::-1], 1e-10 * variances[-1] + 1e-30), axes[:, ::-1]
     emphasis = (variances / variances[0]) ** _FLATTENING
-    unit = position @ axes / np.sqrt(variances)
-    # An axis made of weak components is mostly noise, which would throw ATAC cells onto rare types.
-    signal_share = ((atac.T * weights.atac @ unit) ** 2).sum(axis=0)
-    joint = rna @ axes * emphasis, unit * emphasis * signal_share**0.25
+    joint = rna @ axes * emphasis, position @ axes * (emphasis / np.sqrt(variances))
     return Alignment(*joint, rna, atac, gene_loadings, readings, denoised, reliability)
 
 

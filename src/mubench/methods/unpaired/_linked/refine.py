@@ -16,6 +16,7 @@ _SHARPENING = 1.2
 _LARGEST_CORRELATION = 0.98
 _CORRELATION_POWER = 0.75
 _AGREEMENT_POWER = 0.3
+_DEPTH_POWER = 0.4
 
 
 class _Canonical(NamedTuple):
@@ -70,13 +71,14 @@ def refine(
     agreement = np.abs(mass @ (canonical.atac * (reading @ canonical.rna_axes)))
     emphasis = canonical.correlations**_CORRELATION_POWER * (agreement / (agreement.max() + 1e-30)) ** _AGREEMENT_POWER
     transported = plan @ canonical.project(centres).astype(np.float32)
-    atac = (transported + canonical.atac * canonical.correlations) / 2
+    atac = (transported + 2 * canonical.atac * canonical.correlations) / 3
     return canonical.project(rna) * emphasis, atac * emphasis
 
 
 def _others_say(problem: Problem, expected: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """Where the *other* cells that share a cell's peaks went. With its own vote left in, each cell confirms itself."""
-    votes = residuals(expected, problem.depth, mass) * (mass * len(mass))[:, None]
+    say = mass * np.exp(_DEPTH_POWER * problem.depth[:, 1])  # rows have length 1, but deep cells know more
+    votes = residuals(expected, problem.depth, say) * (say / say.mean())[:, None]
     everyone = matmul(problem.peaks, rmatmul(problem.peaks, votes))
     return problem.clean(everyone - row_sums(problem.peaks, 2)[:, None] * votes, mass)
 

@@ -89,7 +89,7 @@ def _qc(name, mdata, path):
             muon.atac.tl.nucleosome_signal(atac, n=n_lines)
             muon.atac.tl.tss_enrichment(atac, sites[sites["Start"] > 1000], n_tss=n_sites, random_state=0)
 
-        peer = seconds(run)
+        peer = seconds(run, 2)
         gap = np.nanmax(np.abs(atac.obs["nucleosome_signal"] - ours["nucleosome_signal"]))
         agreement = atac.obs["tss_score"].corr(ours["tss_enrichment"], method="spearman")
         report(f"muon, {n_sites} sites", s=peer, speedup=peer / second, nucleosome_gap=gap, tss_spearman=agreement)

@@ -61,6 +61,13 @@ def test_tmm_undoes_a_few_dominant_genes():
     assert sizes[0] == pytest.approx(sizes[1])
 
 
+def test_tmm_gives_the_factors_of_rnanorm():
+    counts = (np.arange(1, 121).reshape(4, 30) ** 2 % 97 + np.arange(30) * 3).astype(float)
+    counts[1, :3] *= 20
+    counts[2, 5] = 0
+    np.testing.assert_allclose(tmm_factors(counts), [1.151006, 0.567719, 1.264398, 1.210333], atol=1e-6)
+
+
 def test_a_split_takes_its_share_of_every_group():
     groups = np.repeat([0, 1, 3], [10, 1, 25])
     assert np.bincount(groups[stratified_split(groups, 0.7, np.random.default_rng(0))]).tolist() == [7, 1, 0, 17]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from mubench.methods._labelled import Labelled
 from mubench.methods._linking import Activity
 from mubench.methods._registry import resolve
 
-Cells = AnnData | MuData
+Cells: TypeAlias = AnnData | MuData
 LabelKey = str | Mapping[str, str]
 """One column for every modality, or a column for each modality that is to take part."""
 

@@ -1,24 +1,21 @@
-"""Gather what scOMM learns from and is applied to, and write the labels that it gives."""
+"""Gather what scOMM learns from and is applied to, and apply a stored model."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
-import pandas as pd
 from mudata import MuData
 
-from mubench._access.atlas import Cells, activity_of, is_annotated, read_values, store_columns
-from mubench._access.cells import single_modality
-from mubench._access.labels import UNKNOWN
+from mubench._access.atlas import Cells, activity_of, is_annotated, read_values
 from mubench._access.linking import read_linking_data
 from mubench._access.modality import PerModality, get_modalities
-from mubench._access.store import record
 from mubench._genome.nearest import nearest_genes
 from mubench._log import examples, logger
 from mubench._math.sparse import column_counts
 from mubench.methods._assay import Assay
+from mubench.methods._transferring import Transfer
 from mubench.methods.transfer._scomm_hierarchy import Subtypes
-from mubench.methods.transfer._scomm_model import Classifier
+from mubench.methods.transfer._scomm_model import FEWEST_TO_SCALE, Classifier
 
 Mode = Literal["cross_modality", "bridge", "integrated"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -37,6 +34,15 @@ class Sides(NamedTuple):
     def training(self, rows: np.ndarray, partners: np.ndarray) -> Assay:
         """The reference's values for these cells, whose rows in the query are `partners`."""
         return self.reference.take_cells(partners if self.of_query_cells else rows)
+
+
+class Level(NamedTuple):
+    """The labels of one level, for the cells `asked`."""
+
+    result: Transfer
+    classes: np.ndarray
+    asked: np.ndarray
+    best: np.ndarray
 
 
 def query_blocks(mdata: MuData, mode: Mode, rna: str, atac: str, layer: PerModality) -> list[Assay]:
@@ -95,43 +101,21 @@ def genes_of_features(data: Cells, model: Classifier, sides: Sequence[Sides], rn
     return genes
 
 
-def label_cells(entry: Mapping[str, Any], blocks: Sequence[Assay], scaling: Any, sign: int) -> list[dict[str, Any]]:
-    """Apply a stored model: for types, and for any subtypes, what :func:`store_labels` takes."""
+def label_cells(entry: Mapping[str, Any], blocks: Sequence[Assay]) -> list[Level]:
+    """Apply a stored model: its types, and any subtypes."""
+    scaling, sign = entry["params"]["settings"]["scaling"], -1 if entry["params"]["repressive"] else 1
     asked = np.flatnonzero(np.any([assay.depth > 0 for assay in blocks], axis=0))
-    if not len(asked):
-        raise ValueError(f"No cell of {blocks[0].name!r} has any counts.")
+    # Activity is on another scale than expression, so it can only be z-scored by itself.
+    if len(asked) < (fewest := FEWEST_TO_SCALE if blocks[0].name == "gene activity" else 1):
+        raise ValueError(f"{len(asked)} cells have any counts in {blocks[0].name!r}, and scOMM needs {fewest}.")
     model, cells = Classifier.from_arrays(entry["model"]), [assay.take_cells(asked) for assay in blocks]
     proba = model.predict(cells, scaling, sign=sign)
-    best, predicted = proba.argmax(axis=1), model.decide(proba)
-    levels = [(entry["classes"], proba, best, predicted)]
+    best, unknown = model.choose(proba)
+    levels = [Level(Transfer(proba, unknown), entry["classes"], asked, best)]
     if "subtypes" in entry:
-        parents = np.where(predicted < 0, best, predicted)
-        joint, guess, decided = Subtypes.from_arrays(entry["subtypes"]).predict(cells, proba, parents, scaling, sign)
-        levels.append((entry["subclasses"], joint, guess, np.where(predicted < 0, -1, decided)))
-    return [dict(zip(("classes", "proba", "best", "predicted"), level, strict=True), asked=asked) for level in levels]
-
-
-def store_labels(
-    data: Cells,
-    modality: str | None,
-    key: str,
-    *,
-    classes: np.ndarray,
-    asked: np.ndarray,
-    proba: np.ndarray,
-    best: np.ndarray,
-    predicted: np.ndarray,
-) -> None:
-    """Write a transfer's keys, from the results for the rows `asked`. The code -1 is unknown, as other rows are."""
-    adata = single_modality(data, modality)[0]
-    everyone, codes = np.full((adata.n_obs, len(classes)), 1 / len(classes), np.float32), np.full((2, adata.n_obs), -1)
-    everyone[asked], codes[:, asked] = proba, (best, predicted)
-    if n_unknown := int((codes[1] < 0).sum()):
-        logger.info("%d of %d cells are %r in %r", n_unknown, adata.n_obs, UNKNOWN, f"{key}_pred")
-    names = [[*classes, UNKNOWN] if (row < 0).any() else list(classes) for row in codes]
-    guess, label = (
-        pd.Categorical.from_codes(row % (len(classes) + 1), own) for row, own in zip(codes, names, strict=True)
-    )
-    confidence = np.where(codes[0] < 0, 0, everyone[np.arange(adata.n_obs), codes[0]]).astype(np.float64)
-    store_columns(data, {modality: {f"{key}_best": guess, f"{key}_pred": label, f"{key}_confidence": confidence}})
-    adata.obsm[f"{key}_proba"], adata.uns[f"{key}_proba"] = everyone, record({}, classes=classes)
+        joint, guess, doubtful = Subtypes.from_arrays(entry["subtypes"]).predict(cells, proba, best, scaling, sign)
+        own = guess >= 0
+        levels.append(
+            Level(Transfer(joint[own], (unknown | doubtful)[own]), entry["subclasses"], asked[own], guess[own])
+        )
+    return levels

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mubench._math.blocks import map_blocks, row_blocks
-from mubench._math.dense import group_sums
+from mubench._math.pseudobulk import group_totals
 from mubench._math.sparse import with_data
 
 _NODES = 64
@@ -23,7 +23,7 @@ class GroupTest:
     def __init__(self, values: csr_array, covariate: np.ndarray, groups: np.ndarray, n_groups: int) -> None:
         is_open = with_data(values, np.ones(values.nnz, np.float32))
         centred = (covariate - covariate.mean()) / (covariate.std() or 1)
-        self.n_open = group_sums(is_open, groups, n_groups).toarray().astype(np.float64)
+        self.n_open = group_totals(is_open, groups, n_groups)
         self._sums = np.column_stack([self.n_open.sum(axis=0), centred @ is_open])
         self._grid, self._cells = _spread(centred, groups, n_groups)
         self._design = np.column_stack([np.ones(_NODES), self._grid])

@@ -1,8 +1,18 @@
-"""Normalise summed counts, samples x genes."""
+"""Sum cells by group, and normalise those sums, samples x genes."""
 
 import numpy as np
+from scipy.sparse import csr_array
+
+from mubench._math.dense import group_sums
+from mubench._math.sparse import with_data
 
 _TRIMMED_RATIOS, _TRIMMED_LEVELS = 0.3, 0.05
+
+
+def group_totals(values: csr_array, groups: np.ndarray, n_groups: int, power: int = 1) -> np.ndarray:
+    """Groups x features sums of a power of the stored values, dense and in float64. The power 0 counts them."""
+    powers = values if power == 1 else with_data(values, values.data**power)
+    return csr_array(group_sums(powers, groups, n_groups)).toarray().astype(np.float64)
 
 
 def log_cpm(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import chdtrc, ndtr, ndtri
 
 from mubench._log import progress
-from mubench._math.dense import group_sums
 from mubench._math.logistic import GroupTest
+from mubench._math.pseudobulk import group_totals
 from mubench._math.ranksum import rank_sum_scores
 from mubench.methods._labelled import Labelled, concatenated
 from mubench.metrics._markers import detection_score
@@ -25,7 +25,7 @@ def expression_markers(cells: Labelled, classes: np.ndarray, tested: np.ndarray)
     """Wilcoxon's test of the types `tested` against the rest. Only features with a positive change get a row."""
     values, sizes = cells.assay.log_normalised(), np.bincount(cells.types, minlength=len(classes))
     z_scores = rank_sum_scores(values, cells.types, len(classes))
-    sums = group_sums(values, cells.types, len(classes)).toarray().astype(np.float64)
+    sums = group_totals(values, cells.types, len(classes))
     total, expressed, tables = sums.sum(axis=0), np.flatnonzero(sums.any(axis=0)), []
     for code in tested:
         mean, rest = sums[code, expressed] / sizes[code], (total - sums[code])[expressed] / (sizes.sum() - sizes[code])
@@ -40,7 +40,7 @@ def peak_markers(cells: Labelled, classes: np.ndarray, tested: np.ndarray) -> pd
     cells.assay.require("counts")
     counts, sizes = cells.assay.values, np.bincount(cells.types, minlength=len(classes))
     test = GroupTest(counts, np.log1p(cells.assay.depth), cells.types, len(classes))
-    sums = group_sums(counts, cells.types, len(classes)).toarray().astype(np.float64)
+    sums = group_totals(counts, cells.types, len(classes))
     total, all_open, tables = sums.sum(axis=0), test.n_open.sum(axis=0), []
     for code in progress(tested, "Testing peaks", unit="type"):
         inside, outside = sums[code] + 1, total - sums[code] + 1

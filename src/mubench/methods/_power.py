@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from mubench._log import logger, progress
-from mubench._math.dense import group_sums
 from mubench._math.neighbors import nearest
 from mubench._math.normalise import pca
-from mubench._math.sparse import column_counts, column_moments, reciprocal, with_data
+from mubench._math.pseudobulk import group_totals
+from mubench._math.sparse import column_counts, column_moments, reciprocal
 from mubench.methods._labelled import Labelled
 from mubench.metrics._silhouette import silhouette
 
@@ -59,7 +59,7 @@ def on_detected_genes(assays: Sequence[Labelled], n_classes: int, min_cells: int
     kept = np.zeros(len(assays[0].assay.features), bool)
     for cells in assays:
         values, sizes = cells.assay.values, np.bincount(cells.types, minlength=n_classes)
-        hits = group_sums(with_data(values, np.ones(values.nnz)), cells.types, n_classes).toarray()
+        hits = group_totals(values, cells.types, n_classes, power=0)
         kept |= (hits * reciprocal(sizes)[:, None] >= _LEAST_DETECTED_SHARE - 1e-9)[sizes >= min_cells].any(axis=0)
     if kept.sum() < 2:
         raise ValueError(f"No type has {min_cells} cells and genes detected in a tenth of them. Lower `min_cells`.")

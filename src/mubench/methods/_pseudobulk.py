@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mubench._log import logger
-from mubench._math.dense import group_sums
-from mubench._math.pseudobulk import log_cpm, tmm_factors
+from mubench._math.pseudobulk import group_totals, log_cpm, tmm_factors
 from mubench.methods._labelled import Labelled
 from mubench.metrics._checks import UndefinedMetricError
 from mubench.metrics._power import entanglement, untangled, variance_shares
@@ -27,7 +26,7 @@ def partition_variance(libraries: Sequence[tuple[str, Labelled]], n_classes: int
             "Name their column with `donor_key=`."
         )
     sizes = np.array([[np.bincount(by_key[a, d].types, minlength=n_classes) for d in donors] for a in assays])
-    types, complete = _balanced((sizes >= min_cells).all(axis=0))
+    types, complete = _balanced(sizes.min(axis=0) >= min_cells)
     if len(types) < 2:
         raise UndefinedMetricError(f"No two donors have {min_cells} cells of the same two types in every assay.")
     logger.info("Variance is partitioned over %d types and %d donors", len(types), len(complete))
@@ -42,7 +41,8 @@ def compare_trees(assays: Sequence[Labelled], classes: np.ndarray, min_cells: in
     """For each two assays, the `entanglement` of their trees of the types that both have, and the untangled `trees`."""
     sums = {cells.name: _sums(cells, len(classes)) for cells in assays}
     enough = {cells.name: np.bincount(cells.types, minlength=len(classes)) >= min_cells for cells in assays}
-    scores, nodes = [], []
+    scores: list[tuple] = []
+    nodes: list[tuple] = []
     for pair in combinations(sums, 2):
         types = np.flatnonzero(np.all([enough[name] & sums[name].any(axis=1) for name in pair], axis=0))
         if len(types) < 3:
@@ -72,7 +72,7 @@ def _balanced(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sums(cells: Labelled, n_classes: int) -> np.ndarray:
-    return group_sums(cells.assay.values.astype(np.float64), cells.types, n_classes).toarray()
+    return group_totals(cells.assay.values, cells.types, n_classes)
 
 
 def _tree(sums: np.ndarray) -> np.ndarray:

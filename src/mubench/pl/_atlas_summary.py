@@ -37,7 +37,7 @@ def atlas_summary(data: Cells, *, key: str = "atlas_summary") -> Figure:
     scale = ScalarMappable(Normalize(0, 1), SCORE_COLORMAP)
     for ax, (score, title) in zip(axes, SCORES.items(), strict=True):
         values = table[table["score"] == score].pivot(index="scenario", columns="compartment", values="value")
-        values = values.loc[rows, columns]
+        values = values.loc[rows, columns].round(2)  # equal numbers get equal colours
         scaled = ((values - values.min()) / (values.max() - values.min())).fillna(0.5).to_numpy()
         for (row, column), value in np.ndenumerate(values.to_numpy()):
             level, missing = scaled[row, column], np.isnan(value)

@@ -69,7 +69,8 @@ def alluvial(adata: AnnData, keys: Sequence[str], *, ax: Axes | None = None) -> 
     """
     if isinstance(keys, str) or len(keys) < 2:
         raise ValueError(f"`keys` takes two or more columns, not {keys!r}.")
-    columns, tops = [_names(adata, key) for key in keys], []
+    columns = [_names(adata, key) for key in keys]
+    tops: list[pd.Series] = []
     for number, names in enumerate(columns):
         shares = pd.Series(names).value_counts(normalize=True).sort_index()
         if number > 1:  # near where its cells come from, so that subtypes stay with their type

@@ -40,7 +40,7 @@ def tiles(
     size = 0.45 * table.shape[1] + room(table.index) + 1.6, 0.28 * len(table) + 0.7 * room(table.columns) + 0.9
     ax, values = get_axes(ax, size), table.to_numpy(float)
     shades = plt.get_cmap(SCORE_COLORMAP).with_extremes(bad=GREY)
-    image = ax.imshow(values, cmap=shades, vmin=limits[0], vmax=limits[1], aspect="auto")
+    image: Any = ax.imshow(values, cmap=shades, vmin=limits[0], vmax=limits[1], aspect="auto")
     for (row, column), value in np.ndenumerate(values if values.size <= _MOST_ANNOTATED else np.empty((0, 0))):
         text, color = (
             ("–", "black") if np.isnan(value) else (f"{value:{form}}", "white" if image.norm(value) < 0.6 else "black")

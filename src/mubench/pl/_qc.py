@@ -71,7 +71,7 @@ def atac_qc(data: Cells, groupby: str | None = None) -> Figure:
     >>> len(mb.pl.atac_qc(mdata).axes)
     6
     """
-    figure, (*_, lengths, profile, depth), obs = _violin_panels(data, "atac_qc", _ATAC, groupby, 6)
+    figure, (*_, enrichment, lengths, profile, depth), obs = _violin_panels(data, "atac_qc", _ATAC, groupby, 6)
     entry, shade = data.uns["atac_qc"], colors(1)[0]
     lengths.fill_between(range(LONGEST), entry["lengths"][:LONGEST], color=shade, linewidth=0)
     lengths.set(xlabel="Fragment length (bases)", ylabel="Fragments", xlim=(0, LONGEST), ylim=(0, None))
@@ -87,6 +87,11 @@ def atac_qc(data: Cells, groupby: str | None = None) -> Figure:
     )
     depth.axhline(entry["params"]["min_tss"], **_LIMIT)
     depth.set(xlabel="Fragments", ylabel="TSS enrichment", xscale="log")
+    for ax in (enrichment, depth):  # shallow cells reach extreme ratios
+        ax.set_yscale("symlog", linthresh=10, linscale=2)
+        ax.set_yticks([tick for tick in (0, 2, 5, 10, 100) if tick <= max(obs["tss_enrichment"].max(), 2)])
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.set_ylim(bottom=0)
     side_legend(depth, ["pass", "fail"], [shade, GREY])
     for ax in (lengths, profile, depth):
         despine(ax)

@@ -109,7 +109,7 @@ def class_radar(scores: pd.DataFrame, cell_types: Sequence[str] | None = None, *
         angles[:-1] % (2 * np.pi), [name.replace("_", "\n").capitalize() for name in _CLASS_SCORES], size="small"
     )
     ax.tick_params(axis="x", pad=14)
-    ax.set(ylim=(0, 1.03), yticks=[0.5, 1])
+    ax.set(ylim=(0, 1.03), yticks=[0.5, 1], rlabel_position=54)
     side_legend(ax, list(shown.index), shades)
     ax.get_legend().set_bbox_to_anchor((1.25, 0.5))  # type: ignore[union-attr]
     return ax
@@ -227,6 +227,6 @@ def score_scatter(
     for margins in (top, side):
         margins.set_axis_off()
     side_legend(side, [f"{name} ({value:+.2g})" for name, value in deviations.items()], list(shades.values()))
-    side.get_legend().set_title("Average deviation", prop={"size": "small"})  # type: ignore[union-attr]
+    side.get_legend().set_title("Average deviation")  # type: ignore[union-attr]
     despine(ax)
     return figure

@@ -105,8 +105,13 @@ def rna_qc(
         raise ValueError("`rules` are by type. Name the column of types with `label_key`.")
     columns = {"n_genes": n_genes, "total_counts": assay.depth, "pct_mito": mito, "pct_ribo": ribo}
     columns |= _verdicts(faults | _doublets(data, modality, doublet_key))
-    params = {"min_genes": min_genes, "max_genes": max_genes, "max_mito": max_mito, "max_ribo": max_ribo}
-    params |= {"label_key": label_key, "rules": rules, "doublet_key": doublet_key, "modality": modality}  # type: ignore[dict-item]
+    params: dict[str, Any] = {
+        "min_genes": min_genes,
+        "max_genes": max_genes,
+        "max_mito": max_mito,
+        "max_ribo": max_ribo,
+    }
+    params |= {"label_key": label_key, "rules": rules, "doublet_key": doublet_key, "modality": modality}
     data = writable(data, copy)
     store_columns(data, {modality: columns})
     data.uns["rna_qc"] = record(params)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
@@ -148,7 +149,12 @@ def atlas_summary(
         k=k,
         min_cells=min_cells,
     ).tables(scenarios, generator)
-    params = {"label_key": label_key, "assay_key": assay_key, "compartment_key": compartment_key, "use_rep": use_rep}
+    params: dict[str, Any] = {
+        "label_key": label_key,
+        "assay_key": assay_key,
+        "compartment_key": compartment_key,
+        "use_rep": use_rep,
+    }
     params |= {"scenarios": scenarios, "top": top, "k": k, "min_cells": min_cells, "n_cells": n_cells, "rng": rng}
     params |= {"max_counts": max_counts, "settings": asdict(settings)}
     data.uns[key_added] = table_record(params, {"summary": by_compartment(tables["types"], compartments)} | tables)

@@ -20,11 +20,11 @@ from mubench._access.classifier import (
     modality_sides,
     query_blocks,
     shared_sides,
-    store_labels,
     usable_cells,
 )
 from mubench._access.modality import PerModality
-from mubench._access.store import Seed, read_record, record, writable
+from mubench._access.store import Seed, read_record, writable
+from mubench._access.transferred import store_transfer
 from mubench.methods._assay import Assay
 from mubench.methods._labelled import concatenated
 from mubench.methods.transfer._scomm_hierarchy import Subtypes
@@ -130,7 +130,13 @@ def scomm(
         tables |= _importance(fitted, genes_of_features(data, fitted.model, sides, rna), labels.classes, generator)
     else:
         tables |= dict.fromkeys(("importance", "class_importance"), "Run `mb.tl.scomm` with `importance=True`.")
-    params = {"method": "scomm", "label_key": label_key, "subtype_key": subtype_key, "mode": mode, "rng": rng}
+    params: dict[str, Any] = {
+        "method": "scomm",
+        "label_key": label_key,
+        "subtype_key": subtype_key,
+        "mode": mode,
+        "rng": rng,
+    }
     params |= {"settings": asdict(settings), "subtype_settings": subtype_settings and asdict(subtype_settings)}
     entry = table_record(
         params | {"repressive": repressive, "reference": source, "target": modality}, tables, **contents
@@ -256,9 +262,8 @@ def _apply(
     keys = [params["label_key"] if stem is None else stem]
     if "subtype_key" in params:
         keys.append(params["subtype_key"] if stem is None else f"{stem}_{params['subtype_key']}")
-    levels = label_cells(entry, blocks, params["settings"]["scaling"], -1 if params["repressive"] else 1)
+    levels, params = label_cells(entry, blocks), params | {"target": modality}
     target = writable(target, copy, keys[0])
     for key, level in zip(keys, levels, strict=True):
-        store_labels(target, modality, key, **level)
-        target.uns[f"{key}_transfer"] = record(params | {"target": modality}, classes=level["classes"])
+        store_transfer(target, modality, key, level.result, level.classes, level.asked, params, best=level.best)
     return target

@@ -41,21 +41,21 @@ class Subtypes:
     def predict(
         self, assays: Sequence[Assay], proba: np.ndarray, best: np.ndarray, scaling: Scaling, sign: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """P(type) x P(subtype | type); and within each cell's `best` type, the best subtype and the one decided on."""
+        """P(type) x P(subtype | type); each cell's best subtype within its `best` type; and whether that is unsure."""
         joint = proba[:, self.parents] * self.shares.astype(np.float32)
-        guess, decided = np.full((2, len(best)), -1)
+        guess, doubtful = np.full(len(best), -1), np.zeros(len(best), bool)
         for parent in np.unique(self.parents):
             children, cells = np.flatnonzero(self.parents == parent), np.flatnonzero(best == parent)
             if (model := self.models.get(int(parent))) is None:
                 guess[cells] = children[self.shares[children].argmax()]
-                decided[cells] = children[0] if len(children) == 1 else -1
+                doubtful[cells] = len(children) > 1
                 continue
             within = model.predict(assays, scaling, sign=sign, scaled_by=cells)
             joint[:, children] = proba[:, [parent]] * within
-            guess[cells] = children[within[cells].argmax(axis=1)]
-            decided[cells] = np.append(children, -1)[model.decide(within[cells])]
+            chosen, doubtful[cells] = model.choose(within[cells])
+            guess[cells] = children[chosen]
         # A type without any subtype leaves some probability unspent.
-        return joint / joint.sum(axis=1, keepdims=True), guess, decided
+        return joint / joint.sum(axis=1, keepdims=True), guess, doubtful
 
     def to_arrays(self) -> dict[str, Any]:
         """Everything, as `uns` can hold it."""

@@ -15,7 +15,7 @@ from mubench.methods._assay import Assay
 
 Scaling = Literal["matched", "separate", "reference"]
 
-_FEWEST_TO_SCALE = 10  # fewer cells have no usable mean and variance of their own
+FEWEST_TO_SCALE = 10  # fewer cells have no usable mean and variance of their own
 _COMPARABLE = 0.6  # the correlation of mean profiles from which a query is measured like the reference
 _MOST_ABSENT_SHARE = 0.5
 
@@ -53,7 +53,9 @@ class Classifier:
     @classmethod
     def from_arrays(cls, stored: Mapping[str, Any]) -> "Classifier":
         """The reverse of :meth:`to_arrays`."""
-        layers = {name: [stored[name][str(n)] for n in range(len(stored[name]))] for name in ("weights", "biases")}
+        layers: dict[str, Any] = {
+            name: [stored[name][str(n)] for n in range(len(stored[name]))] for name in ("weights", "biases")
+        }
         return cls(**{field.name: stored[field.name] for field in fields(cls)} | layers)
 
     def predict(
@@ -100,7 +102,7 @@ class Classifier:
         """Cells x classes, from log-normalised features. The query is z-scored by its rows `scaled_by`, or by all."""
         gain, shift = self.z_scoring()
         sample = values if scaled_by is None else values[scaled_by]
-        if scaling == "reference" or sample.shape[0] < _FEWEST_TO_SCALE:
+        if scaling == "reference" or sample.shape[0] < FEWEST_TO_SCALE:
             return self._forward(values, sign * gain, sign * shift)
         mean, deviation = column_moments(sample)
 
@@ -122,6 +124,11 @@ class Classifier:
         """The most probable class among those that reach their threshold; -1 if there is none."""
         reached = proba >= self.thresholds
         return np.where(reached.any(axis=1), np.where(reached, proba, -1).argmax(axis=1), -1)
+
+    def choose(self, proba: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's class as :meth:`decide` has it, or else its most probable; and which cells were undecided."""
+        decided = self.decide(proba)
+        return np.where(decided < 0, proba.argmax(axis=1), decided), decided < 0
 
     def importance(self, values: csr_array, labels: np.ndarray) -> dict[str, np.ndarray]:
         """What setting each z-score to 0 costs on these reference cells, in per cent of the intact model's figure.

@@ -90,7 +90,7 @@ def _glorot(rng: np.random.Generator, n_in: int, n_out: int) -> dict[str, np.nda
 
 def _folded(params: Any, x: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """Merge each normalisation, with the statistics of the training cells `x`, into the affine map after it."""
-    layers = []
+    layers: list[Any] = []
     for layer in params:
         gain = layer["gain"] / np.sqrt(x.var(axis=0) + np.float32(_EPSILON))
         weight = layer["dense"]["weight"]

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, hstack
 
-from mubench._math.dense import group_sums
+from mubench._math.pseudobulk import group_totals
 from mubench._math.ranksum import rank_sum_scores
 from mubench._math.sampling import draw_from_each, stratified_split
-from mubench._math.sparse import reciprocal, with_data
+from mubench._math.sparse import reciprocal
 from mubench.methods._assay import Assay
 from mubench.methods._registry import register
 from mubench.methods._transferring import Transfer, TransferData
@@ -145,8 +145,7 @@ class ScOMM:
         everyone = hstack(parts, format="csr")
         values, sizes = everyone[trained], np.bincount(known, minlength=n_classes)
         means, squares = (
-            group_sums(with_data(values, values.data**power), known, n_classes).toarray() * reciprocal(sizes)[:, None]
-            for power in (1, 2)
+            group_totals(values, known, n_classes, power) * reciprocal(sizes)[:, None] for power in (1, 2)
         )
         model = Classifier(
             np.concatenate(names),

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mubench._math.dense import softmax_rows
+from mubench._math.dense import inverse_root, softmax_rows
 
 _MOST_POINTS = 3000
 _PULL_TO_DIAGONAL = 0.3
 _PRIOR_SHARE = 0.1
+_DEGREES_OF_FREEDOM = 4
 
 
 class Mixture(NamedTuple):
@@ -20,12 +21,23 @@ class Mixture(NamedTuple):
 
     def assign(self, points: np.ndarray) -> np.ndarray:
         """Points x components: the chance that each point comes from each."""
-        ridge = 1e-6 * np.trace(self.covariance) + 1e-12
-        slopes = np.linalg.solve(self.covariance + ridge * np.eye(len(self.covariance)), self.means.T)
-        offsets = np.log(self.shares) - (self.means.T * slopes).sum(axis=0) / 2
-        logits = points.astype(np.float32, copy=False) @ slopes.astype(np.float32)
-        logits += offsets.astype(np.float32)
-        return softmax_rows(logits)
+        return softmax_rows(np.log(self.shares).astype(np.float32) - self._distances(points) / 2)
+
+    def assign_cautiously(self, points: np.ndarray, tempering: float) -> np.ndarray:
+        """The same under Student's t, so that a point far from every component is sure of none, and tempered."""
+        power = (_DEGREES_OF_FREEDOM + points.shape[1]) / 2 / tempering
+        distances = np.log(_DEGREES_OF_FREEDOM + np.maximum(self._distances(points), 0))
+        return softmax_rows(np.log(self.shares).astype(np.float32) - power * distances)
+
+    def _distances(self, points: np.ndarray) -> np.ndarray:
+        """Squared Mahalanobis distances."""
+        ridge = 1e-4 * np.trace(self.covariance) / len(self.covariance) + 1e-12
+        whitener = inverse_root(self.covariance + ridge * np.eye(len(self.covariance))).astype(np.float32)
+        points, means = points.astype(np.float32, copy=False) @ whitener, self.means.astype(np.float32) @ whitener
+        distances = points @ (-2 * means.T)
+        distances += (means**2).sum(axis=1)
+        distances += np.einsum("ij,ij->i", points, points)[:, None]
+        return distances
 
 
 def fit_noisy_copy(

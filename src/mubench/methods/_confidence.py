@@ -7,10 +7,9 @@ from mubench._math.dense import group_sums, unit_rows
 from mubench._math.mixture import fit_noisy_copy
 
 _DIMENSIONS = 30
-_COMPONENTS = 60
+_COMPONENTS = 80
 _CELLS_PER_DIMENSION = 5  # fewer leave the noise's covariance undetermined
-_MISFIT = 2  # real errors have heavier tails than the Gaussian
-_MODEL_SHARE = 0.62
+_TEMPERING = 3  # the model is only roughly right
 
 
 def allow_for_noise(
@@ -33,8 +32,8 @@ def allow_for_noise(
     classes = np.zeros((len(sizes), votes.shape[1]), np.float32)
     np.add.at(classes, (members, labels), 1 / sizes[members])
     mixture = fit_noisy_copy(query @ axes, centres @ axes, sizes / sizes.sum(), rng)
-    modelled = mixture._replace(covariance=_MISFIT * mixture.covariance).assign(query @ axes) @ classes
-    pooled = _MODEL_SHARE * modelled + (1 - _MODEL_SHARE) * votes
+    modelled = mixture.assign_cautiously(query @ axes, _TEMPERING) @ classes
+    pooled = (modelled + votes) / 2
     cells, best = np.arange(len(votes)), votes.argmax(axis=1)
     pooled[cells, best] = pooled.max(axis=1) + 1e-4
     return pooled / pooled.sum(axis=1, keepdims=True)

@@ -83,9 +83,12 @@ def cell_lines():
         both = [mdata.obsm[key] - mdata.obsm[key].mean(axis=0) for key in (f"X_{method}", f"X_published_{name}")]
         ours, theirs = (mb.metrics.c_index(x, mdata.obs["cell_type"]) for x in both)
         cosine = np.cos(subspace_angles(*both)).min()
-        report(f"cell lines, {method}", c_index=ours, published=theirs, least_cosine=float(cosine))
-    for clusters in ("gaudi", "published_GAUDI_cluster"):
-        report(f"cell lines, {clusters}", **agreement(mdata, "cell_type", clusters))
+        report(f"cell lines, {method}", c_index=ours, published=theirs, least_cosine=f"{cosine:.4f}")
+    report("cell lines, published clusters", **agreement(mdata, "cell_type", "published_GAUDI_cluster"))
+    for seed in range(6):
+        mb.tl.gaudi(mdata, n_components=2, min_cluster_size=10, importance=None, rng=seed)
+        compact = mb.metrics.c_index(mdata.obsm["X_gaudi"], mdata.obs["cell_type"])
+        report(f"cell lines, gaudi, seed {seed}", **agreement(mdata, "cell_type", "gaudi"), c_index=compact)
 
 
 def cohorts():

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
+from mubench._access.labels import encode_labels
 from mubench._log import examples, logger
 
 _BARCODE = re.compile(r"(TCGA[-.]\w\w[-.]\w{4})[-.]\d\d.*")
@@ -25,6 +26,12 @@ def sample_column(data: MuData | pd.DataFrame, key: str) -> pd.Series:
         known = pd.concat(parts).dropna()
         return known[~known.index.duplicated()].reindex(table.index)
     raise ValueError(f"There is no column {key!r}. The samples have: {examples(table.columns, 30)}.")
+
+
+def label_column(data: MuData | pd.DataFrame, key: str) -> pd.Series:
+    """A column of labels as text, missing where there is none."""
+    codes, names = encode_labels(column := sample_column(data, key))
+    return pd.Series(np.array([*names, None], dtype=object)[codes], column.index, object)
 
 
 def id_heading(headings: Iterable[object]) -> str | None:

@@ -10,25 +10,28 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
+from mubench._access.bulk_truth import Clinical, read_bulk_truth
 from mubench._access.cells import cell_column, modality_names, read_paired, read_single, single_column, single_modality
 from mubench._access.labels import PAIR_ID, encode_labels
 from mubench._access.linking import read_linking_data, stored_linking
 from mubench._access.modality import PerModality
+from mubench._access.omics import N_FEATURES, read_cohort, sample_rows, spread_rows
 from mubench._access.store import store_joint
 from mubench._access.store_cells import store_by_name
 from mubench._access.truth import read_truth
 from mubench._access.unpaired import read_unpaired
-from mubench._benchmark import cells, mosaic
+from mubench._benchmark import bulk, cells, mosaic
 from mubench._benchmark.execute import Runner
 from mubench._benchmark.table import NONE, Trial, applicable, chosen_metrics, left_out
 from mubench._benchmark.unpaired import plan
 from mubench._benchmark.unpaired.grid import Methods, Steps, build_grid, listed
 from mubench._benchmark.unpaired.problem import Problem, reference_clusters
 from mubench._benchmark.unpaired.scenarios import PAIRED_SHARE, Scenarios, scenario_levels
+from mubench.methods._bulk import check_cluster_count
 from mubench.methods._cell_embedding import CellData, check_cells
 from mubench.methods._registry import resolve
 
-METRICS = {"unpaired": plan.METRICS, "mosaic": mosaic.METRICS, **cells.METRICS}
+METRICS = {"unpaired": plan.METRICS, "mosaic": mosaic.METRICS, **cells.METRICS, "bulk": bulk.METRICS}
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Reading:
     trajectory: Mapping[str, Any]
     repressive: bool = False
     fragment_files: Mapping[str, Any] = field(default_factory=dict)
+    clinical: Clinical = Clinical()
 
     def for_one_modality(self) -> dict[str, Any]:
         """The keywords of `read_single`."""
@@ -82,8 +86,10 @@ class Study(NamedTuple):
 def chosen_tasks(data: AnnData | MuData, task: str | Sequence[str] | None) -> list[str]:
     """The checked tasks, each once."""
     tasks = list(dict.fromkeys(listed(task, ["batch" if isinstance(data, AnnData) else "unpaired"])))
-    if not tasks or not set(tasks) <= set(METRICS) or ("batch" in tasks and len(tasks) > 1):
-        raise ValueError(f"`task=` takes any of 'unpaired', 'mosaic' and 'paired', or 'batch' alone; got {task!r}.")
+    if not tasks or not set(tasks) <= set(METRICS) or ({"batch", "bulk"} & set(tasks) and len(tasks) > 1):
+        raise ValueError(
+            f"`task=` takes any of 'unpaired', 'mosaic' and 'paired', or 'batch' or 'bulk' alone; got {task!r}."
+        )
     return tasks
 
 
@@ -106,7 +112,7 @@ def prepare_studies(
     wanted, embeddings = wanted_metrics(metrics, tasks), _dealt_out(grid.embeddings, tasks)
     _check_options(tasks, reading, grid)
     return [
-        (_cell_study if task in cells.METRICS else _profile_study)(
+        (_bulk_study if task == bulk.TASK else _cell_study if task in cells.METRICS else _profile_study)(
             data, task, reading, grid._replace(embeddings=embeddings[task]), wanted[task]
         )
         for task in tasks
@@ -150,7 +156,11 @@ def _dealt_out(embeddings: Methods, tasks: Sequence[str]) -> dict[str, Methods]:
 def _check_options(tasks: Sequence[str], reading: Reading, grid: Grid) -> None:
     """Refuse options that no task would read, and a batch that gives the truth away."""
     unused = [] if "unpaired" in tasks else ["pipelines", "preset"]
-    if set(tasks) <= set(cells.METRICS):
+    if bulk.TASK not in tasks and any(value is not None for value in reading.clinical):
+        raise ValueError(f"The keywords {list(Clinical._fields)} need `task='bulk'`.")
+    if bulk.TASK in tasks and reading.batch_key is not None:
+        raise ValueError("The bulk task has no use for `batch_key=`. Leave that out.")
+    if set(tasks) <= {*cells.METRICS, bulk.TASK}:
         unused += ["linkings", "transfers", "scenarios"]
     if given := [f"`{name}=`" for name in unused if getattr(grid, name)]:
         raise ValueError(f"The {' and '.join(tasks)} task has no use for {', '.join(given)}. Leave that out.")
@@ -228,3 +238,24 @@ def _cell_study(source: AnnData | MuData, task: str, reading: Reading, asked: Gr
 
     trials, known = [Trial(task, seed, NONE) for seed in asked.seeds], problem.known()
     return Study(trials, run, store, known, left_out(wanted, known), problem.type_sizes())
+
+
+def _bulk_study(mdata: MuData, task: str, reading: Reading, asked: Grid, wanted: Sequence[str]) -> Study:
+    """The bulk task."""
+    methods, n_clusters = bulk.chosen_methods(asked.embeddings), reading.clinical.n_clusters
+    cohort = read_cohort(mdata, reading.modalities, layer=reading.layer, normalise=True, n_features=N_FEATURES)
+    rows, truth = (
+        sample_rows(mdata, cohort.samples),
+        read_bulk_truth(mdata, cohort.samples, reading.label_key, reading.clinical),
+    )
+    check_cluster_count(n_clusters, len(rows))
+    applicable(wanted, known := truth.known())
+
+    def run(trial: Trial, runner: Runner, keep: bool) -> tuple[pd.DataFrame, dict[str, Any]]:
+        return bulk.run_trial(cohort.data, truth, methods, n_clusters, trial, wanted, runner, keep)
+
+    def store(target: MuData, key: str, factors: np.ndarray) -> None:
+        target.obsm[key] = spread_rows(factors, rows, target.n_obs)
+
+    trials = [Trial(task, seed, NONE) for seed in asked.seeds]
+    return Study(trials, run, store, known, left_out(wanted, known), pd.DataFrame())

@@ -58,8 +58,6 @@ def gaudi(
     Writes the clusters and importances as CSV, everything as .h5mu, and an HTML report. Name a workbook's sheet as
     book.xlsx#Sheet.
     """
-    from mubench._access.patients import patient_table, read_annotations, read_outcome
-    from mubench._extras import import_extra
     from mubench.io._sheet import file_of
 
     files = _named(tables)
@@ -68,7 +66,8 @@ def gaudi(
     outputs = options.output_files(out, "gaudi", _OUTPUTS)
     inputs = [file_of(path) for path in (*files.values(), clinical, gene_sets) if path is not None]
     options.check_files(inputs, outputs, overwrite=overwrite)
-    import_extra("xgboost", "bulk")
+
+    from mubench._access.patients import patient_table, read_annotations, read_outcome  # loads anndata
 
     with _kept_messages() as records:
         sides = options.one_or_named(samples_in, "--samples-in")
@@ -101,8 +100,7 @@ def gaudi(
 
 
 def _named(tables: list[str]) -> dict[str, str]:
-    from mubench.io._sheet import file_of
-    from mubench.io._tables import omic_name
+    from mubench.io._sheet import file_of, omic_name
 
     pairs = [it.partition("=")[::2] if "=" in it and not file_of(it).exists() else (omic_name(it), it) for it in tables]
     if len(files := dict(pairs)) < len(pairs):

@@ -37,7 +37,8 @@ class LifeTables(NamedTuple):
         if median == "kaplan_meier":
             return np.append(self.times, np.inf)[np.sum(self.curves() > 0.5 + 1e-12, axis=2)]
         half = self.at_risk[..., :1] / 2
-        return sum(self.times[left.sum(axis=2) - 1] for left in (self.at_risk > half, self.at_risk >= half)) / 2
+        middle = [self.times[left.sum(axis=2) - 1] for left in (self.at_risk > half, self.at_risk >= half)]
+        return np.mean(middle, axis=0)
 
     def extremes(self, median: Median) -> tuple[np.ndarray, np.ndarray]:
         """Cohorts x groups: which have the lowest median, and which the highest.

@@ -110,6 +110,6 @@ def _shown(value: Any) -> str:
         else "not reached"
         if np.isinf(value)
         else f"{value:.0f}"
-        if abs(value) >= 100
+        if abs(float(value)) >= 100
         else f"{value:.3g}"
     )

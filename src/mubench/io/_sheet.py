@@ -57,6 +57,12 @@ def file_of(path: FilePath) -> Path:
     return Path(match[1] if (match := _WORKBOOK.fullmatch(str(path))) else path).expanduser()
 
 
+def omic_name(path: FilePath) -> str:
+    """The name of a workbook's sheet, or else of the file without its suffixes."""
+    workbook = _WORKBOOK.fullmatch(str(path))
+    return (workbook and workbook[2]) or re.sub(r"\.\w+(\.(gz|bz2|xz|zst))?$", "", file_of(path).name)
+
+
 def read_sheet(path: FilePath, encoding: str) -> Sheet:
     """The table in a file, without titles, notes, totals, and empty rows and columns."""
     if file_of(path).suffix.lower() in (".xls", ".ods", ".numbers"):

@@ -16,7 +16,7 @@ from mubench._files import FilePath
 from mubench._log import examples, logger
 from mubench.io._numbers import as_numbers, decimal_mark, without_missing
 from mubench.io._samples import overlap, samples_in_columns, spelled_as
-from mubench.io._sheet import Sheet, file_of, read_sheet
+from mubench.io._sheet import Sheet, omic_name, read_sheet
 
 Axis = Literal["rows", "columns"]
 Mark = Literal[".", ","]
@@ -139,13 +139,6 @@ def _named(omics: Mapping[str, FilePath] | Sequence[FilePath]) -> dict[str, File
     if len(paths) < len(omics) or any(not name or "/" in name for name in paths):
         raise ValueError(f"Each omic needs a name of its own, without '/'; got {list(paths)}. Name each file.")
     return paths
-
-
-def omic_name(path: FilePath) -> str:
-    """The name of a workbook's sheet, or else of the file without its suffixes."""
-    file = file_of(path)
-    sheet = str(path).rpartition(f"{file.name}#")[2] if f"{file.name}#" in str(path) else ""
-    return sheet or re.sub(r"\.\w+(\.(gz|bz2|xz|zst))?$", "", file.name)
 
 
 def _numbers(sheet: Sheet, cells: pa.ChunkedArray, decimal: Mark | None) -> tuple[np.ndarray, np.ndarray]:

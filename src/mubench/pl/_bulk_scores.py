@@ -88,6 +88,7 @@ def selectivity(mdata: Results, *, key: str = "benchmark", ax: Axes | None = Non
     for (name, shade), shift in zip(shades.items(), shifts, strict=True):
         ax.scatter(means.loc[name, "n_associated"] + shift, means.loc[name, "selectivity"], 36, shade, clip_on=False)
     ax.set_xticks(range(int(np.ceil(means["n_associated"].max())) + 1))
+    ax.set_xlim(-0.3, np.ceil(means["n_associated"].max()) + 0.3)
     ax.set(xlabel="Annotations linked to a factor", ylabel="Selectivity", ylim=(0, 1.04))
     side_legend(ax, list(shades), list(shades.values()))
     despine(ax)

@@ -44,7 +44,7 @@ def volcano(
     sides, shades = [clear & (points[:, 0] < 0), clear & (points[:, 0] > 0)], colors(2)
     ax = get_axes(ax, (5.8, 4))
     for chosen, shade in zip([~clear, *sides], [GREY, *shades], strict=True):
-        ax.scatter(*points[chosen].T, color=shade, s=9, linewidths=0, rasterized=True)
+        ax.scatter(points[chosen, 0], points[chosen, 1], color=shade, s=9, linewidths=0, rasterized=True)
     named: list[np.ndarray] = []
     for row in np.flatnonzero(clear)[:n_labels]:
         if all((np.abs(points[row] - other) > np.ptp(points, axis=0) * (0.2, 0.04)).any() for other in named):
@@ -97,7 +97,11 @@ def enrichment(
     shades = np.where(rows["nes"] > 0, *colors(2)[::-1])
     faces = np.where(rows["fdr"] < SIGNIFICANT, shades, "none")
     ax.scatter(
-        rows["nes"], range(len(rows)), 20 + 100 * rows["size"] / rows["size"].max(), list(faces), edgecolors=shades
+        rows["nes"],
+        range(len(rows)),
+        20 + 100 * rows["size"] / rows["size"].max(),
+        list(faces),
+        edgecolors=list(shades),
     )
     ax.axvline(0, color="0.4", linewidth=0.8)
     ax.set_yticks(range(len(rows)), names, size="small")

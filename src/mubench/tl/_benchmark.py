@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
+from mubench._access.bulk_truth import Clinical
 from mubench._access.fragments import FragmentFiles
 from mubench._access.modality import PerModality
 from mubench._access.store import Seed, record, writable
@@ -54,6 +55,10 @@ def benchmark(
     atac: str = "atac",
     modalities: str | Sequence[str] | None = None,
     kinds: Kind | Mapping[str, Kind] | None = None,
+    time_key: str | None = None,
+    event_key: str | None = None,
+    annotations: Sequence[str] | None = None,
+    n_clusters: int | None = None,
     key_added: str = "benchmark",
     rng: Seed = 0,
     copy: bool = False,
@@ -71,6 +76,7 @@ def benchmark(
     task
         `"unpaired"` (the default), `"mosaic"` or `"paired"`, or several of these for one table; or `"batch"` (the
         default for an AnnData). The last two have only embeddings, and get the scores of :func:`mubench.metrics.scib`.
+        `"bulk"` scores the methods of :func:`factorize`, by default all, on a cohort's `modalities`.
     linkings
         Activity and graph methods, as names or settings objects; `"stored"` is the result already in `mdata`. Each
         embedding takes those that it can use. Failing any, it takes a stored one, or else its default.
@@ -118,6 +124,11 @@ def benchmark(
     modalities, kinds
         For the paired task, as in :func:`paired_embed`; for the batch task, the `modality` and `kind` of
         :func:`batch_embed`. In both, `batch_key` also names the batches whose mixing is scored.
+    time_key, event_key, annotations
+        For the bulk task, the columns of :func:`survival` (by default `time` and `event`, if there are such) and of
+        :func:`clinical_association`.
+    n_clusters
+        For the bulk task, as in :func:`factorize`. It is never taken from the labels, and GAUDI finds its own.
     key_added
         The result's key in `uns`.
     rng
@@ -142,13 +153,17 @@ def benchmark(
     tasks, seeds = chosen_tasks(mdata, task), seeds_from(rng, n_seeds)
     trajectory: dict[str, Any] = {"root": root, "branch_key": branch_key, "lineage": lineage}
     files: dict[str, Any] = {"fragments": fragments, "sample_key": sample_key, "barcode_key": barcode_key}
-    reading = Reading(label_key, paired, batch_key, layer, rna, atac, modalities, kinds, trajectory, repressive, files)
+    clinical = Clinical(time_key, event_key, annotations, n_clusters)
+    reading = Reading(
+        label_key, paired, batch_key, layer, rna, atac, modalities, kinds, trajectory, repressive, files, clinical
+    )
     grid = Grid(linkings, embeddings, transfers, pipelines, preset, scenarios, paired_share, seeds)
     studies = prepare_studies(mdata, tasks, reading, grid, metrics)
     mdata = writable(mdata, copy, key_added)
     runner = Runner(cache, timeout, client)
 
-    tables, embedded = [], {}
+    tables = []
+    embedded: dict[str, Any] = {}
     for study in studies:
         for trial in study.trials:
             table, kept = study.run(trial, runner, keep_embeddings and trial is study.trials[0])
@@ -161,7 +176,7 @@ def benchmark(
     params |= {"paired": "paired" in tasks or any("pairs" in study.known for study in studies)}
     params |= {"paired_share": paired_share if "mosaic" in tasks else None, "modalities": modalities, "kinds": kinds}
     params |= {"batch_key": batch_key, "layer": layer, "repressive": repressive, "timeout": timeout}
-    params |= trajectory | {"rna": rna, "atac": atac, "rng": rng}
+    params |= trajectory | clinical._asdict() | {"rna": rna, "atac": atac, "rng": rng}
     reasons = {
         name: why for study in studies for name, why in study.left_out.items() if name not in set(table["metric"])
     }

@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from mubench._access.labels import encode_labels
 from mubench._access.modality import PerModality
 from mubench._access.omics import chosen_omics, dense, most_variable, read_omic
-from mubench._access.patients import patient_table, sample_column
+from mubench._access.patients import label_column, patient_table
 from mubench._access.store import record, writable
 from mubench._log import examples
 from mubench._math.moderated import moderated_t
@@ -66,15 +65,14 @@ def differential_expression(
     adata, key_added = chosen_omics(mdata, omic)[omic], key_added or f"{key}_de"
     if not adata.obs_names.is_unique:
         raise ValueError(f"Samples repeat in {omic!r}, and would be counted twice. Keep one row of each.")
-    codes, names = encode_labels(sample_column(mdata, key))
-    given = pd.Series(np.append(names, None)[codes]).where(mdata.obs_names.isin(adata.obs_names))
+    given = label_column(mdata, key).where(mdata.obs_names.isin(adata.obs_names))
     labels = patient_table(mdata, {"label": given}, patient_key)["label"]
     first = labels == str(group)
     second = ~first if reference is None else (labels == str(reference)) & ~first
     if min(first.sum(), second.sum()) < 2:
         raise ValueError(
             f"`group=` and `reference=` must be different clusters of at least 2 samples; they have {first.sum()} and "
-            f"{second.sum()}. The clusters of {key!r} are {examples(names, 20)}."
+            f"{second.sum()}. The clusters of {key!r} are {examples(sorted(set(labels)), 20)}."
         )
     rows = adata.obs_names.get_indexer(labels.index)
     x = read_omic(mdata, omic, rows, layer=layer, normalise=normalise)[0]

@@ -86,7 +86,8 @@ def factorize(
     mdata = writable(mdata, copy, key)
     result = run_bulk(chosen, cohort.data, np.random.default_rng(rng), n_clusters)
 
-    params = {"method": chosen.info.name, "settings": chosen.parameters, "n_clusters": n_clusters, "rng": rng}
+    params: dict[str, object] = {"method": chosen.info.name, "settings": chosen.parameters}
+    params |= {"n_clusters": n_clusters, "rng": rng}
     params |= {"omics": list(cohort.features), "layer": layer, "normalise": normalise, "n_features": n_features}
     entry = record(params, dropped=mdata.obs_names.difference(cohort.samples), details=result.details)
     store_factors(mdata, key, cohort, result, METAGENES if chosen.info.name == "gaudi" else LOADINGS)

@@ -8,9 +8,8 @@ import pandas as pd
 from mudata import MuData
 from scipy.special import chdtrc
 
-from mubench._access.labels import encode_labels
 from mubench._access.omics import read_factors
-from mubench._access.patients import followed_up, patient_table, read_outcome, sample_column
+from mubench._access.patients import followed_up, label_column, patient_table, read_outcome
 from mubench._access.store import Seed, record, writable
 from mubench._log import logger
 from mubench._math.survival import LifeTables, Median, extreme_groups_p
@@ -93,8 +92,7 @@ def survival(
     if noise == "auto":
         made_by = key if is_table else mdata.uns.get(key, {}).get("params", {}).get("method", key)
         noise = "0" if "gaudi" in made_by.casefold() else None
-    codes, names = encode_labels(sample_column(mdata, key))
-    columns = {"cluster": pd.Series(np.append(names, None)[codes])} | read_outcome(mdata, time_key, event_key)
+    columns = {"cluster": label_column(mdata, key)} | read_outcome(mdata, time_key, event_key)
     patients = followed_up(patient_table(mdata, columns, patient_key))
     if noise is not None and (is_noise := patients["cluster"] == str(noise)).any():
         logger.info("%d patients in cluster %r are noise, and are left out", is_noise.sum(), noise)

@@ -50,4 +50,5 @@ def levelled(data: BulkData) -> np.ndarray:
     omic = np.repeat(np.arange(len(data.omics)), [x.shape[1] for x in data.omics.values()])
     obs = pd.DataFrame({"omic": pd.Categorical(omic)}, index=np.arange(len(omic)).astype(str))
     features = AnnData(np.hstack(list(data.omics.values())).T, obs)
-    return np.ascontiguousarray(sc.pp.combat(features, "omic", inplace=False).T, np.float32)
+    sc.pp.combat(features, "omic")
+    return np.ascontiguousarray(features.X.T, np.float32)

@@ -58,7 +58,7 @@ def qc():
     mb.pp.annotate_genes(real, DATA / "genes" / "genes_hg38.tsv.gz", check_build=False)
     _qc("real", real, DATA / "fragments" / "muon_pbmc_fragments.tsv.gz")
     with tempfile.TemporaryDirectory() as folder:
-        simulated = mb.datasets.simulate_multiome(100 if SMALL else 2000, n_genes=3000, n_peaks=20_000)
+        simulated = mb.datasets.simulate_multiome(100 if SMALL else 500, n_genes=3000, n_peaks=20_000)
         mb.datasets.write_fragments(simulated, path := Path(folder, "fragments.tsv"))
         if find_spec("pysam"):
             import pysam
@@ -89,7 +89,7 @@ def _qc(name, mdata, path):
             muon.atac.tl.nucleosome_signal(atac, n=n_lines)
             muon.atac.tl.tss_enrichment(atac, sites[sites["Start"] > 1000], n_tss=n_sites, random_state=0)
 
-        peer = seconds(run, 2)
+        peer = seconds(run, 2 if name == "real" else 1)
         gap = np.nanmax(np.abs(atac.obs["nucleosome_signal"] - ours["nucleosome_signal"]))
         agreement = atac.obs["tss_score"].corr(ours["tss_enrichment"], method="spearman")
         report(f"muon, {n_sites} sites", s=peer, speedup=peer / second, nucleosome_gap=gap, tss_spearman=agreement)

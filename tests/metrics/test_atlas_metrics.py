@@ -126,3 +126,15 @@ def test_detection_rate_counts_markers_outside_the_model():
     assert np.isnan(table.loc["B", "value"])
     sharing = mb.metrics.marker_sharing({"x": "ABC", "y": "AB", "z": "AD"})
     assert sharing.to_numpy().tolist() == [[1, 1, 1], [1, 1, 0], [1, 0, 1]]
+
+
+def test_evaluate_reports_the_atlas_metrics(unpaired):
+    rng = np.random.default_rng(0)
+    for adata in unpaired.mod.values():
+        adata.obsm["X_noise"] = rng.normal(size=(adata.n_obs, 6))
+        adata.obsm["X_types"] = adata.obsm["X_noise"] + 30 * np.eye(6)[adata.obs["cell_type"].cat.codes]
+    mb.tl.evaluate(unpaired, use_rep=["X_types", "X_noise"], label_key="cell_type")
+    values = mb.get.evaluation(unpaired).groupby(["embedding", "metric"], observed=True)["value"].mean()
+    assert values["X_types"][["bclisi", "mahalanobis_separability"]].tolist() == pytest.approx([1, 1])
+    assert (values["X_noise"][["bclisi", "mahalanobis_separability"]] < 0.25).all()
+    assert values["X_noise", "average_deviation"] < 0 < values["X_types", "average_deviation"]

@@ -64,7 +64,9 @@ def downsample(
         own = [cells for cells in drawn if cells.modality == modality]
         order = np.argsort(rows := np.concatenate([cells.rows for cells in own]))
         adata = single_modality(data, modality)[0][rows[order]].to_memory(copy=True)
-        adata.layers, adata.raw = {}, None
+        for name in [name for name in adata.layers if name is not None]:  # from anndata 0.13, None is `X`
+            del adata.layers[name]
+        adata.raw = None
         adata.X = csr_matrix(vstack([cells.assay.values for cells in own], format="csr")[order])
         if modality is not None:
             adata.obs = adata.obs.assign(

@@ -55,7 +55,7 @@ class Plan:
         """The pipeline of an embedding alone."""
         scoring = self.scoring(scores.EMBEDDING_METRICS, scores.score_embedding, job, self.truth, self.seed)
         if job is not (before := self.controls.get(_APART)):
-            scoring |= self.scoring(scores.STRUCTURE_METRICS, scores.score_structure, job, before)
+            scoring |= self.scoring(scores.STRUCTURE_METRICS, scores.score_structure, job, before, self.truth)
         return Pipeline(Choice(), choice, Choice(), [job], scoring)
 
     def add(self, pipeline: Pipeline, transfer: Method | None, linking: Job | Shared | None = None) -> None:

@@ -16,6 +16,7 @@ from mubench.methods._embedding import UnpairedData
 from mubench.metrics._catalogue import CATALOGUE
 from mubench.metrics._checks import UndefinedMetricError, share_of
 from mubench.metrics._pairs import PartnerRanks, partner_ranks
+from mubench.metrics._separation import bclisi_change, mean_over_types
 from mubench.metrics._trajectory import correlations
 
 
@@ -98,6 +99,10 @@ _OF_EMBEDDING: dict[str, Callable[[_Embedded], float]] = {
     "pooled_silhouette": lambda e: metrics.pooled_silhouette(e.pooled, e.types),
     "mean_average_precision": lambda e: metrics.mean_average_precision(e.pooled, e.types, neighbors=e.neighbors),
     "cluster_nmi": lambda e: metrics.cluster_nmi(e.pooled, e.types, neighbors=e.neighbors, rng=e.seed),
+    "bclisi": lambda e: mean_over_types(metrics.type_bclisi(e.pooled, e.types, neighbors=e.neighbors)),
+    "mahalanobis_separability": lambda e: mean_over_types(
+        metrics.mahalanobis_separation(e.pooled, e.types).types, "separability"
+    ),
     "pseudotime_spearman": lambda e: e.pseudotime_correlations[0],
     "pseudotime_pearson": lambda e: e.pseudotime_correlations[1],
     "branch_f1": _Embedded.branch_f1,
@@ -106,7 +111,7 @@ _OF_EMBEDDING: dict[str, Callable[[_Embedded], float]] = {
 _OF_LABELS = ("accuracy", "balanced_accuracy", "nmi", "label_consistency", "ari")
 
 EMBEDDING_METRICS = tuple(_OF_EMBEDDING)
-STRUCTURE_METRICS = ("neighbor_conservation",)
+STRUCTURE_METRICS = ("average_deviation", "neighbor_conservation")
 TRANSFER_METRICS = (*_OF_LABELS, "unknown_recall", "false_unknown")
 ACTIVITY_METRICS = ("activity_correlation", "neighborhood_consistency", "activity_silhouette")
 
@@ -116,13 +121,17 @@ def score_embedding(names: Sequence[str], embedding: Arrays, truth: Truth, seed:
     return compute_scores(names, _Embedded(embedding["rna"], embedding["atac"], truth, seed).score)
 
 
-def score_structure(names: Sequence[str], embedding: Arrays, unintegrated: Arrays) -> Arrays:
-    """How much of each modality's own neighbourhoods an embedding keeps."""
+def score_structure(names: Sequence[str], embedding: Arrays, unintegrated: Arrays, truth: Truth) -> Arrays:
+    """How much of each modality's own neighbourhoods an embedding keeps, and how their purity changes."""
     k = share_of(len(embedding["rna"]) + len(embedding["atac"]), 0.01)
-    return compute_scores(
-        names,
-        lambda _: sum(metrics.neighbor_conservation(unintegrated[s], embedding[s], k=k) for s in ("rna", "atac")) / 2,
-    )
+    before, after = ([arrays[side] for side in ("rna", "atac")] for arrays in (unintegrated, embedding))
+
+    def score(name: str) -> float:
+        if name == "average_deviation":
+            return bclisi_change(before, after, np.split(_missing_as_nan(truth.types), [truth.n_rna]))
+        return sum(metrics.neighbor_conservation(*pair, k=k) for pair in zip(before, after, strict=True)) / 2
+
+    return compute_scores(names, score)
 
 
 def score_transfer(names: Sequence[str], result: Arrays, truth: Truth) -> Arrays:

@@ -1,5 +1,6 @@
 import mudata as md
 import numpy as np
+import pandas as pd
 import pytest
 
 import mubench as mb
@@ -89,6 +90,17 @@ def test_the_batch_task_ranks_a_correction_above_none():
     assert found == pytest.approx(mb.metrics.pooled_silhouette(rna.obsm["X_batch"], rna.obs["cell_type"]))
 
 
+def test_the_command_takes_a_task(paired, tmp_path):
+    from mubench._cli.benchmark import benchmark
+
+    paired.write(tmp_path / "cells.h5mu")
+    options = {"task": ["mosaic"], "embedding": ["bridge"], "transfer": ["knn"], "label_key": "cell_type"}
+    benchmark([tmp_path / "cells.h5mu"], out=tmp_path / "scores.csv", paired_share=0.4, **options)
+    assert pd.read_csv(tmp_path / "scores.csv")[["task", "level"]].drop_duplicates().to_numpy().tolist() == [
+        ["mosaic", 0.4]
+    ]
+
+
 def test_evaluate_scores_each_embedding_by_its_recorded_task(paired):
     mb.tl.paired_embed(paired)
     mb.tl.unpaired_embed(paired)
@@ -112,7 +124,7 @@ def test_evaluate_leaves_out_the_known_pairs_of_a_mosaic(paired):
     ("options", "message"),
     [
         ({"task": "vertical"}, "`task=` takes"),
-        ({"task": ["batch", "paired"]}, "'batch' alone"),
+        ({"task": ["batch", "paired"]}, "alone"),
         ({"embeddings": ["wnn"]}, "task='paired'"),
         ({"task": ["paired", "mosaic"], "embeddings": ["wnn"]}, "is a mosaic method"),
         ({"task": "paired", "transfers": ["ot"]}, "no use for `transfers=`"),

@@ -83,10 +83,12 @@ def test_mnc_meets_in_proportion_to_the_batches_sizes():
 
 def test_scanorama_leaves_a_batch_without_matches_alone():
     rng = np.random.default_rng(0)
-    x = np.repeat([[1, 0, 0], [1, 0.2, 0], [0, 0, 1]], [200, 190, 100], axis=0) + 0.03 * rng.normal(size=(490, 3))
+    angles = np.r_[np.linspace(0, 3, 200), np.linspace(0, 3, 190)]
+    shared = np.column_stack([np.cos(angles), np.sin(angles), np.repeat([0, 0.2], [200, 190]), 0 * angles])
+    x = np.vstack([shared, [0.3, 0, 0, 1] + 0.001 * rng.normal(size=(100, 4))])
     adata = ad.AnnData(obs={"batch": np.repeat(list("abc"), [200, 190, 100])}, obsm={"own": x})
     with pytest.warns(UserWarning, match="remain in 2 groups"):
-        mb.tl.batch_embed(adata, "batch", mb.methods.batch.Scanorama(min_overlap=0.4, k=40), use_rep="own")
+        mb.tl.batch_embed(adata, "batch", mb.methods.batch.Scanorama(min_overlap=0.4, k=5), use_rep="own")
     moved = np.abs(adata.obsm["X_batch"] - x / np.linalg.norm(x, axis=1, keepdims=True)).max(axis=1) > 1e-5
     assert moved.tolist() == [False] * 200 + [True] * 190 + [False] * 100
 

@@ -93,6 +93,15 @@ def test_wnn_is_muons_and_lies_where_muon_expects_it(tmp_path):
     assert all(key in saved[name].obsm for name, key in saved.uns["neighbors"]["params"]["use_rep"].items())
 
 
+def test_a_batch_column_may_be_in_one_modality_and_its_own_keys_are_kept(paired):
+    paired["atac"].obs["run"], paired["rna"].obsm["X_own"] = paired["atac"].obs["batch"], np.ones((paired.n_obs, 2))
+    expected = mb.tl.paired_embed(paired, batch_key="batch", copy=True).obsm["X_paired"]
+    for batch_key in ("run", {"atac": "run"}):
+        mb.tl.paired_embed(paired, batch_key=batch_key, key_added="X_own")
+        np.testing.assert_array_equal(paired.obsm["X_own"], expected)
+    assert paired["rna"].obsm["X_own"].shape[1] == 2
+
+
 def test_cells_are_aligned_by_name(paired):
     shuffled = md.MuData({"rna": paired["rna"].copy(), "atac": paired["atac"][::-1].copy()})
     for mdata in (paired, shuffled):

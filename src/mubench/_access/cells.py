@@ -167,14 +167,11 @@ def read_paired(
 
 def paired_batches(mdata: MuData, names: Sequence[str], cells: pd.Index, batch_key: PerModality) -> np.ndarray | None:
     """Each cell's batch. With a column for each modality, each combination of their values is one."""
-    if isinstance(batch_key, Mapping):
-        columns = [cell_column(mdata, [name], cells, key).fillna("") for name, key in batch_key.items() if key]
-    else:
-        columns = [] if batch_key is None else [cell_column(mdata, names, cells, batch_key)]
-    if not columns:
-        return None
-    codes = np.column_stack([batch_codes(column, " and ".join(names)) for column in columns])
-    return np.unique(codes, axis=0, return_inverse=True)[1].ravel()
+    if not isinstance(batch_key, Mapping):
+        return None if batch_key is None else batch_codes(cell_column(mdata, names, cells, batch_key), "the MuData")
+    columns = {name: obs_column(mdata, name, key) for name, key in batch_key.items() if key is not None}
+    codes = [np.append(batch_codes(it, name), -1)[it.index.get_indexer(cells)] for name, it in columns.items()]
+    return np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1].ravel() if codes else None
 
 
 def named_pairs(mdata: MuData, rna: str, atac: str) -> np.ndarray:

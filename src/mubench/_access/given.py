@@ -1,6 +1,6 @@
 """Read embeddings that are already there, with the truth of their task, and score them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from mubench._access.cells import (
 )
 from mubench._access.modality import PerModality, batch_codes, placed_cells, read_coordinates, read_joint
 from mubench._access.studies import Reading, cell_problem, chosen_tasks
+from mubench._access.transferred import embedding_record
 from mubench._access.truth import read_truth
 from mubench._access.unpaired import read_unpaired
 from mubench._benchmark import cells
@@ -46,15 +47,19 @@ def keys_by_task(
 ) -> dict[str, list[str]]:
     """The embeddings' keys, grouped by the task that is named, or else recorded, or else the default."""
     default, *others = chosen_tasks(data, task)
+    if others or default not in _USUAL_KEYS:
+        raise ValueError(
+            f"`task=` takes one of {list(_USUAL_KEYS)} here, or None for each embedding's own; got {task!r}."
+        )
     keys = [_USUAL_KEYS[default]] if use_rep is None else [use_rep] if isinstance(use_rep, str) else list(use_rep)
-    if others:
-        raise ValueError(f"`task=` takes one task here; got {task}. Leave it out to score each embedding as recorded.")
     if not keys or {"random", "unintegrated"} & set(keys):
         raise ValueError(f"`use_rep=` takes keys of `obsm` other than the controls' names; got {keys}.")
     holder = single_modality(data, modality)[0] if isinstance(modality, str) else data
     by_task: dict[str, list[str]] = {}
     for key in keys:
-        recorded = _parameters(holder, key).get("task") if task is None and isinstance(data, MuData) else None
+        recorded = (
+            embedding_record(holder, key, "params").get("task") if task is None and isinstance(data, MuData) else None
+        )
         by_task.setdefault(recorded or default, []).append(key)
     return by_task
 
@@ -124,7 +129,8 @@ def _score_profiles(
                     "Hide some pairs with `mb.pp.partly_unpair` before embedding."
                 )
         scored.append(rows)
-    table = plan.score_given(given, truth, data, (scored[0], scored[1]), transfer, wanted, trial.seed)
+    details = {key: embedding_record(mdata, key, "details") for key in keys}
+    table = plan.score_given(given, details, truth, data, (scored[0], scored[1]), transfer, wanted, trial.seed)
     known = truth.take_cells(*scored).known() | (set() if data is None else {"matrices"})
     return Scored(table.assign(task=trial.task), known, left_out(wanted, known), truth.type_sizes())
 
@@ -143,12 +149,6 @@ def _matrices(mdata: MuData, rna: str, atac: str, layer: PerModality) -> Unpaire
     return None
 
 
-def _parameters(data: AnnData | MuData, key: str) -> Mapping[str, Any]:
-    """What our own record of an embedding says, if there is one."""
-    entry = data.uns.get(key)
-    return entry.get("params", {}) if isinstance(entry, Mapping) and "format" in entry else {}
-
-
 def _is_supervised(mdata: MuData, key: str) -> bool:
-    params = _parameters(mdata, key)
+    params = embedding_record(mdata, key, "params")
     return "label_key" in params and any(it.supervised for it in registered("unpaired") if it.name == params["method"])

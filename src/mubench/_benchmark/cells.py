@@ -128,7 +128,7 @@ def unintegrated_embedding(data: CellData, seed: int) -> Arrays:
 def score(names: Sequence[str], embedding: Arrays, before: Arrays | None, truth: CellProblem, seed: int) -> Arrays:
     """The scores of an embedding."""
     cells, types = embedding["cells"], np.where(truth.types < 0, np.nan, truth.types)
-    scib = _scib.Scib.of(cells, types, truth.batches, before and before["cells"])
+    scib = _scib.Scib.of(cells, types, truth.batches, None if before is None else before["cells"])
 
     def compute(name: str) -> float:
         if name in _scib.METRICS:

@@ -84,9 +84,9 @@ def run_trial(
 def embed(method: Method, data: UnpairedData, linking: steps.Linking, pairs: np.ndarray, seed: int) -> Arrays:
     """Every profile's coordinates."""
     result = run_mosaic(method, MosaicData(steps.linked(data, linking), pairs), np.random.default_rng(seed))
-    return {"rna": result.rna, "atac": result.atac}
+    return steps.as_arrays(result)
 
 
 def take_cells(embedding: Arrays, cells: tuple[np.ndarray, np.ndarray]) -> Arrays:
     """The coordinates of these profiles alone."""
-    return {"rna": embedding["rna"][cells[0]], "atac": embedding["atac"][cells[1]]}
+    return embedding | {"rna": embedding["rna"][cells[0]], "atac": embedding["atac"][cells[1]]}

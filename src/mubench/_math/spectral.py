@@ -26,7 +26,7 @@ def affinity_norms(views: Sequence[csr_array], rng: np.random.Generator) -> np.n
     """The Frobenius norm of each view's affinities between different cells, among a sample of the cells."""
     cells = np.sort(rng.permutation(views[0].shape[0])[:_SAMPLED_CELLS])
     # |A|² is the mean of |A p|² over random signs p. The first probe takes out the constant, which holds most of it.
-    signs = rng.choice(np.float32([-1, 1]), (len(cells), 31))
+    signs = rng.choice([-1.0, 1.0], (len(cells), 31))
     probes = np.column_stack([np.full(len(cells), len(cells) ** -0.5), (signs - signs.mean(axis=0)) / np.sqrt(31)])
     return np.array([np.linalg.norm(_affinities_times(view[cells], probes)) for view in views])
 
@@ -47,6 +47,7 @@ def spectral(
     shift = diagonal.max()
     slack = np.sqrt(shift - diagonal).astype(np.float32)[:, None]
     blocks = [scale(view, rows=np.sqrt(share * inverse)) for view, share in zip(views, shares, strict=True)]
+    transposes = [block.T.tocsr() for block in blocks]  # reading rows is quicker than adding to them
     ends = np.cumsum([block.shape[1] for block in blocks])
 
     def times(x: np.ndarray) -> np.ndarray:
@@ -54,7 +55,7 @@ def spectral(
         return sum(map(matmul, blocks, parts), slack * own)
 
     def transposed_times(x: np.ndarray) -> np.ndarray:
-        return np.vstack([*(rmatmul(block, x) for block in blocks), slack * x])
+        return np.vstack([*(matmul(block, x) for block in transposes), slack * x])
 
     factor = Operator((n_cells, ends[-1] + n_cells), times, transposed_times)
     vectors, roots, _ = truncated_svd(factor, k, rng, oversampling=_OVERSAMPLING)

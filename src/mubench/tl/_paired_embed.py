@@ -85,10 +85,12 @@ def paired_embed(
     params: dict[str, Any] = {"task": "paired", "method": chosen.info.name, "settings": chosen.parameters}
     params |= {"modalities": names, "kinds": {each.assay.name: each.kind for each in data.modalities}}
     params |= {"batch_key": batch_key, "layer": layer, "use_rep": use_rep, "rng": rng}
-    entry, placed = record(params, details=result.details), data.measured().any(axis=1)
+    entry = record(params, details=result.details, has_graph=result.graph is not None)
+    placed, earlier = np.asarray(data.measured().any(axis=1)), mdata.uns.get(key_added)
     store_by_name(mdata, key_added, cells, result.cells)
     for name in names:
-        mdata.mod[name].obsm.pop(key_added, None)  # an earlier graph's copy
+        if isinstance(earlier, Mapping) and earlier.get("has_graph"):
+            mdata.mod[name].obsm.pop(key_added, None)  # the copy that went with that graph
         if flags := empty_flags(name, placed[cells.get_indexer(mdata.mod[name].obs_names)]):
             store_obs(mdata, {name: flags})
     if result.graph is not None:

@@ -14,7 +14,7 @@ from mubench._benchmark.unpaired import scores, steps
 from mubench._benchmark.unpaired.grid import Entry, Link
 from mubench._benchmark.unpaired.problem import Problem, Truth, hide, private_generator
 from mubench._benchmark.unpaired.scenarios import stressed
-from mubench.methods._embedding import UnpairedData, linking_steps
+from mubench.methods._embedding import Embedding, UnpairedData, linking_steps
 from mubench.methods._registry import Method, resolve
 from mubench.methods._transferring import needs_assays
 
@@ -99,6 +99,7 @@ def run_trial(
 
 def score_given(
     embeddings: Mapping[Choice, Coordinates],
+    details: Mapping[str, Mapping[str, Any]],
     truth: Truth,
     data: UnpairedData | None,
     cells: tuple[np.ndarray, np.ndarray],
@@ -112,7 +113,9 @@ def score_given(
     plan = Plan(truth.take_cells(rna, atac), None if data is None else data.take_cells(rna, atac), seed, metrics)
     carrier = transfer if set(plan.metrics) & set(scores.TRANSFER_METRICS) else None
     for choice, (first, second) in embeddings.items():
-        given = plan.job(choice.name, dict, Shared({"rna": first[rna], "atac": second[atac]}))
+        given = plan.job(
+            choice.name, dict, Shared(steps.as_arrays(Embedding(first[rna], second[atac], details[choice.name])))
+        )
         plan.add(plan.embedded(choice, given), carrier)
     plan.add_controls(carrier)
     table = tabulate(plan.pipelines, Runner().run(*jobs_of(plan.pipelines)), Trial(TASK, seed))

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from mubench._benchmark.jobs import Arrays
 from mubench.methods._assay import Assay
-from mubench.methods._embedding import UnpairedData, run_embedding
+from mubench.methods._embedding import Embedding, UnpairedData, run_embedding
 from mubench.methods._linking import Activity, Graph, LinkingData, run_linking
 from mubench.methods._registry import Method
 from mubench.methods._transferring import TransferData, run_transfer, unrefined_columns
@@ -40,7 +40,11 @@ def linked(data: UnpairedData, linking: Linking) -> UnpairedData:
 
 def embed(method: Method, data: UnpairedData, linking: Linking, labels: np.ndarray | None, seed: int) -> Arrays:
     """Both modalities' coordinates."""
-    result = run_embedding(method, replace(linked(data, linking), labels=labels), np.random.default_rng(seed))
+    return as_arrays(run_embedding(method, replace(linked(data, linking), labels=labels), np.random.default_rng(seed)))
+
+
+def as_arrays(result: Embedding) -> Arrays:
+    """An embedding as a job's result, with the one detail that transfers read."""
     for_transfers = {name: np.asarray(value) for name, value in result.details.items() if name == "unrefined_columns"}
     return {"rna": result.rna, "atac": result.atac} | for_transfers
 

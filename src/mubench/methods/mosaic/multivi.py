@@ -44,7 +44,8 @@ class MultiVI(PeakSettings):
         for bit, name, assay, cells in zip((1, 2), ("rna", "atac"), sides, rows, strict=True):
             measured[cells] += bit
             if assay.batches is not None:
-                samples[cells] = assay.batches
+                samples *= assay.batches.max() + 2  # each modality numbers its batches for itself
+                samples[cells] += assay.batches + 1
             modalities[name] = container(
                 csr_array(group_sums(common_features(assay.counts(), self.min_share), cells, n_cells))
             )

@@ -108,7 +108,7 @@ def joint_loss(params: Any, modalities: list[Modality], step: Step, *, entropy_w
     joint = joint_posterior(params, list(map(_products, params["encoders"], logged)), noise)
     z = noise.gaussian(*joint)
     log_gamma = _log_responsibilities(prior, z)
-    gamma, reconstruction, rebuilt = jnp.exp(log_gamma), 0.0, []
+    gamma, reconstruction, rebuilt = jnp.exp(log_gamma), jnp.float32(0), []
     for vae, gate, modality, x in zip(params["vaes"], params["gates"], modalities, counts, strict=True):
         log_mean = _decode(vae["decoder"], z, 2 * jax.nn.sigmoid(linear(gate, gamma)), modality.log_depth[rows])
         mean, is_peaks = jnp.exp(log_mean), modality.table is None

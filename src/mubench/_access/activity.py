@@ -11,17 +11,24 @@ from scipy.sparse import csr_array, csr_matrix
 
 from mubench._access.modality import get_modality, read_matrix
 from mubench._access.store import read_record, record
-from mubench._access.values import as_csr
+from mubench._access.values import as_csr, classify
 from mubench.methods._assay import Assay
 
 ACTIVITY = "gene_activity"
 
 
-def store_activity(mdata: MuData, atac: str, key: str, activity: Assay, params: Mapping[str, Any]) -> None:
-    """Write an activity matrix with its gene names and its scale."""
+def store_activity(
+    mdata: MuData,
+    atac: str,
+    key: str,
+    activity: Assay,
+    params: Mapping[str, Any],
+    basis: Mapping[str, Any] | None = None,
+) -> None:
+    """Write an activity matrix with its gene names, its scale and, if we computed it, what from."""
     adata = mdata.mod[atac]
     adata.obsm[key] = csr_matrix(activity.values)
-    adata.uns[key] = record(params, genes=activity.features, scale=activity.scale)
+    adata.uns[key] = record(params, genes=activity.features, scale=activity.scale, basis=basis)
     mdata.uns[key] = record(params)
 
 
@@ -47,9 +54,10 @@ def read_activity(mdata: MuData, atac: str, key: str = ACTIVITY) -> Assay:
             f"`obsm[{key!r}]` of {atac!r} has {stored.shape[1]} columns, but {len(genes)} genes were stored with it. "
             "Store a changed matrix with `mb.pp.add_activity`."
         )
-    return Assay.of(
-        "gene activity", as_csr(stored, f"obsm[{key!r}] of {atac!r}", adata.obs_names), genes, entry["scale"]
-    )
+    values = as_csr(stored, f"obsm[{key!r}] of {atac!r}", adata.obs_names)
+    if entry["scale"] == "counts" and classify(values) != "counts":  # the user has normalised it since
+        return read_matrix(AnnData(values, var=pd.DataFrame(index=genes)), "gene activity")
+    return Assay.of("gene activity", values, genes, entry["scale"])
 
 
 def frame_as_adata(frame: pd.DataFrame, place: str) -> AnnData:

@@ -8,6 +8,7 @@ from mudata import MuData
 from scipy.sparse import csr_array
 
 from mubench._access.activity import ACTIVITY, read_activity
+from mubench._access.basis import change_since
 from mubench._access.fragments import FragmentFiles, read_samples
 from mubench._access.genes import read_genes, read_peaks
 from mubench._access.graph import GRAPH, read_edges
@@ -53,11 +54,12 @@ def compute_linking(mdata: MuData, method: Method, rna: str, atac: Assay, rng: n
 
 
 def stored_linking(mdata: MuData, step: str, rna: str, atac: Assay) -> Activity | Assay | Graph | None:
-    """The stored result of the step `"activity"` or `"graph"`, if there is one for this modality."""
+    """The stored result of the step `"activity"` or `"graph"`, if there is one that still fits the data."""
     adata = get_modality(mdata, atac.name)
     linking: Assay | Graph
     if step == "activity" and ACTIVITY in adata.obsm:
         linking = read_activity(mdata, atac.name)
+        entry, covered = adata.uns.get(ACTIVITY, {}), linking.features
     elif step == "graph" and GRAPH in mdata.uns and len(edges := read_edges(mdata, rna, atac.name)):
         if not atac.features.isin(edges["peak"].cat.categories).all():
             logger.warning("The stored graph is not used, as it was built for other peaks than those of %r", atac.name)
@@ -67,7 +69,11 @@ def stored_linking(mdata: MuData, step: str, rna: str, atac: Assay) -> Activity 
         kept = peaks >= 0
         entries = edges["weight"].to_numpy(np.float32)[kept], (peaks[kept], columns[kept])
         linking = Graph(csr_array(entries, shape=(len(atac.features), len(genes))), pd.Index(genes, dtype=object))
+        entry, covered = mdata.uns[GRAPH], None
     else:
+        return None
+    if "basis" in entry and (change := change_since(entry["basis"], mdata, rna, atac, covered)):
+        logger.warning("The stored %s is not used, as %s since it was made", step, change)
         return None
     located = None
     with suppress(ValueError):  # with a stored linking, peaks need no coordinates

@@ -53,8 +53,21 @@ def read_assay(
     layer_name = _choose(mdata, name, layer, "layer")
     batch_name = _choose(mdata, name, batch_key, "batch_key")
     rep_name = _choose(mdata, name, use_rep, "use_rep")
+    if isinstance(layer, str) and layer not in adata.layers and any(layer in a.layers for a in mdata.mod.values()):
+        assay = _counts_in_x(adata, name, layer)
+    else:
+        assay = read_matrix(adata, name, layer=layer_name)
+    if (
+        isinstance(batch_key, str)
+        and batch_key not in {*adata.obs, *mdata.obs}
+        and f"{name}:{batch_key}" not in mdata.obs
+    ):
+        raise ValueError(
+            f"{name!r} has no column {batch_key!r}, only {examples(adata.obs.columns, 20)}. If the modalities have "
+            "different batch columns, or one has none, give `batch_key=` by modality, as in {'rna': 'donor'}."
+        )
     return replace(
-        read_matrix(adata, name, layer=layer_name),
+        assay,
         batches=None if batch_name is None else batch_codes(obs_column(mdata, name, batch_name), name),
         reduced=None if rep_name is None else read_coordinates(adata, name, rep_name),
     )
@@ -165,8 +178,19 @@ def read_joint(mdata: MuData, names: tuple[str, str], key: str) -> tuple[np.ndar
 
 def placed_cells(adata: AnnData, coordinates: np.ndarray) -> np.ndarray:
     """The positions of the cells that an embedding really placed: all but those without counts."""
-    flagged = adata.obs[EMPTY_FLAG].to_numpy(bool) if EMPTY_FLAG in adata.obs else False
+    flagged = adata.obs[EMPTY_FLAG].isin([True]).to_numpy(bool) if EMPTY_FLAG in adata.obs else False
     return np.flatnonzero(~(flagged & ~coordinates.any(axis=1)))
+
+
+def _counts_in_x(adata: AnnData, name: str, layer: str) -> Assay:
+    """The counts of a modality that needs no `layer`, unlike another, since it was never normalised."""
+    if adata.X is None or classify(as_csr(adata.X, f"X of {name!r}", adata.obs_names)) != "counts":
+        raise ValueError(
+            f"{name!r} has no layer {layer!r}, only {list(adata.layers)}, and no counts in `X`. "
+            "Give `layer=` for each modality on its own."
+        )
+    logger.info("%r has no layer %r, so the counts in its X are used", name, layer)
+    return read_matrix(adata, name)
 
 
 def _candidates(adata: AnnData) -> Any:

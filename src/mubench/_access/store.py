@@ -26,14 +26,19 @@ def writable(data: Data, copy: bool, key: str | None = None) -> Data:
         raise ValueError(f"A result called {key!r} could not be saved. Pass `key_added=`, a name without '/'.")
     target: Any = data
     if not copy:
+        if isinstance(target, MuData) and target.is_view:
+            _detach(target)
         return data
     if not target.isbacked:
         return target.copy()
     if not isinstance(target, MuData):
         return target.to_memory(copy=True)
     loaded = MuData({name: adata.to_memory(copy=True) for name, adata in target.mod.items()})
-    loaded.obs, loaded.uns = target.obs.copy(), dict(target.uns)
-    loaded.obsm.update({key: value for key, value in target.obsm.items() if key not in target.mod})
+    rows = target.obs_names.get_indexer(loaded.obs_names) if target.obs_names.is_unique else np.arange(target.n_obs)
+    loaded.obs, loaded.uns = target.obs.iloc[rows].copy(), dict(target.uns)
+    for name, value in target.obsm.items():
+        if name not in target.mod:
+            loaded.obsm[name] = value.iloc[rows] if isinstance(value, pd.DataFrame) else value[rows]
     return loaded  # type: ignore[return-value]
 
 
@@ -50,6 +55,12 @@ def read_record(uns: Mapping[str, Any], key: str, made_by: str) -> Mapping[str, 
     if entry["format"] > FORMAT:
         raise ValueError(f"`uns[{key!r}]` was written by mubench {entry['version']}. Upgrade mubench to read it.")
     return entry
+
+
+def made_from(uns: Mapping[str, Any], use_rep: str) -> list[str]:
+    """The keys of the stored results that were computed from an embedding."""
+    records = {key: entry for key, entry in uns.items() if isinstance(entry, Mapping) and "format" in entry}
+    return [key for key, entry in records.items() if str(entry.get("params", {}).get("use_rep")) == use_rep]
 
 
 def plain(value: Any) -> Any:
@@ -104,6 +115,13 @@ def store_joint(mdata: MuData, key: str, coordinates: Mapping[str, np.ndarray]) 
         "`mb.get.joint_adata(mdata)` gives all profiles in one object",
         key,
     )
+
+
+def _detach(view: MuData) -> None:
+    """Make a view an object of its own now. mudata would at the first write, and reorder its rows while doing so."""
+    if view.isbacked:
+        raise ValueError("A slice of a backed MuData cannot hold results. Pass `copy=True`.")
+    view.uns = dict(view.uns)  # it is the parent's until then
 
 
 def _rows_by_modality(mdata: MuData, names: list[str]) -> dict[str, np.ndarray]:

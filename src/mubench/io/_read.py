@@ -24,8 +24,8 @@ def read(*paths: FilePath, rna: FilePath | None = None, atac: FilePath | None = 
     Parameters
     ----------
     *paths
-        Files or folders, each of which adds all its modalities: an `.h5mu` or `.h5ad` file; the `.h5` file, matrix
-        folder, `matrix.mtx` file or `outs` folder of Cell Ranger, Cell Ranger ATAC or Cell Ranger ARC.
+        Files or folders, each of which adds all its modalities: an `.h5mu` or `.h5ad` file; a `.zarr` folder; the
+        `.h5` file, matrix folder, `matrix.mtx` file or `outs` folder of Cell Ranger, its ATAC or its ARC pipeline.
     rna, atac
         A file or folder from which to take only that modality.
 
@@ -71,14 +71,15 @@ def _locate(source: FilePath) -> Path:
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {source}.")
     if path.is_dir():
-        return find_matrix(path)
+        return path if path.suffix.lower() == ".zarr" else find_matrix(path)
     if path.suffix.lower() not in (".h5mu", ".h5ad", ".h5") and not path.name.endswith(MATRIX_SUFFIXES):
         raise ValueError(f"Cannot read {source}: it is no .h5mu, .h5ad, Cell Ranger .h5 or matrix.mtx file.")
     return path
 
 
 def _load(file: Path) -> MuData | AnnData:
-    reader = {".h5mu": mudata.read_h5mu, ".h5ad": anndata.read_h5ad}.get(file.suffix.lower(), read_cellranger)
+    readers = {".h5mu": mudata.read_h5mu, ".h5ad": anndata.read_h5ad, ".zarr": mudata.read_zarr}
+    reader = readers.get(file.suffix.lower(), read_cellranger)
     try:
         return reader(file)
     except (MemoryError, Warning):

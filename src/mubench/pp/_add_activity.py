@@ -9,8 +9,8 @@ from mudata import MuData
 
 from mubench._access.activity import ACTIVITY, frame_as_adata, store_activity
 from mubench._access.modality import feature_names, get_modalities, obs_column, read_matrix
+from mubench._access.names import genes_as_in
 from mubench._access.store import writable
-from mubench._genome.gene_names import match_genes
 from mubench._log import examples, logger
 
 
@@ -109,17 +109,13 @@ def _rows(cells: pd.Index, names: pd.Index) -> np.ndarray:
 
 
 def _as_in_rna(genes: pd.Index, expression: AnnData) -> pd.Index:
-    """The activity's gene names, replaced by the RNA's where that has ids for symbols or the reverse."""
+    """The activity's gene names, as the RNA has them, which must have some."""
     own = feature_names(expression)
-    table = pd.DataFrame({"symbol": genes, "gene_id": genes, "chrom": pd.Categorical([""] * len(genes)), "biotype": ""})
-    rows = np.where(own.isin(genes), -1, match_genes(table, expression.var.set_axis(own)))
-    renamed = (rows >= 0) & ~genes.isin(own)[rows] & ~pd.Index(rows).duplicated()
-    names = genes.to_numpy(object, copy=True)
-    names[rows[renamed]] = own[renamed]
+    names = genes_as_in(genes, expression)
     if not (n_shared := own.isin(names).sum()):
         raise ValueError(
             f"The activity's genes ({examples(genes)}) and the RNA's ({examples(own)}) have nothing in common. "
             "Give both the same kind of name."
         )
     logger.info("%d of %d RNA genes have an activity", n_shared, len(own))
-    return pd.Index(names, dtype=object)
+    return names

@@ -5,6 +5,7 @@ from typing import cast
 import numpy as np
 from mudata import MuData
 
+from mubench._access.basis import basis_of
 from mubench._access.graph import GRAPH, edge_table
 from mubench._access.linking import compute_linking
 from mubench._access.modality import PerModality, read_assay
@@ -61,7 +62,8 @@ def feature_graph(
     chosen, assay = resolve(method, "graph"), read_assay(mdata, atac, layer=layer)
     graph = cast(Graph, compute_linking(mdata, chosen, rna, assay, np.random.default_rng(rng)))
     params = {"method": chosen.info.name, "settings": chosen.parameters, "layer": layer}
-    entry = record(params | {"rna": rna, "atac": atac, "rng": rng}, edges=edge_table(graph, assay.features))
+    params |= {"rna": rna, "atac": atac, "rng": rng}
+    entry = record(params, edges=edge_table(graph, assay.features), basis=basis_of(mdata, rna))
     mdata = writable(mdata, copy, key_added)
     mdata.uns[key_added] = entry
     return mdata if copy else None

@@ -6,6 +6,7 @@ import numpy as np
 from mudata import MuData
 
 from mubench._access.activity import ACTIVITY, store_activity
+from mubench._access.basis import basis_of
 from mubench._access.fragments import FragmentFiles
 from mubench._access.linking import read_linking_data
 from mubench._access.modality import PerModality, read_assay
@@ -63,7 +64,7 @@ def gene_activity(
     `mdata[atac].obsm[key_added]`
         Cells x genes, sparse and not log-transformed.
     `mdata[atac].uns[key_added]`
-        The `genes` and the parameters.
+        The `genes`, the parameters, and the `basis` by which embeddings notice that the data have changed since.
     `mdata.uns[key_added]`
         The parameters.
 
@@ -85,5 +86,6 @@ def gene_activity(
     params = {"method": chosen.info.name, "settings": chosen.parameters, "from_fragments": used_fragments}
     params |= {"sample_key": sample_key, "barcode_key": barcode_key, "layer": layer}
     params |= {"rna": rna, "atac": atac, "rng": rng}
-    store_activity(mdata, atac, key_added, cast(Activity, activity).as_assay(), params)
+    basis = basis_of(mdata, rna, None if used_fragments else assay)
+    store_activity(mdata, atac, key_added, cast(Activity, activity).as_assay(), params, basis)
     return mdata if copy else None

@@ -1,11 +1,14 @@
 """Place new cells in a stored embedding."""
 
+from dataclasses import replace
+
 import numpy as np
 from anndata import AnnData
 from mudata import MuData
 
 from mubench._access.labels import read_labels
 from mubench._access.modality import EMPTY_FLAG, get_modality, placed_cells, read_assay, read_joint, read_matrix
+from mubench._access.names import features_as_in
 from mubench._access.store import Seed, record, writable
 from mubench._access.transferred import embedding_record, store_transfer
 from mubench.methods._embedding import cells_with_signal
@@ -39,7 +42,7 @@ def map_query(
     mdata
         The reference, with its embedding. It is not changed.
     query
-        The new cells, with the reference's gene or peak names in any order.
+        The new cells, with the reference's genes or peaks, in any order and spelling.
     modality
         The modality that they belong to; by default the one that shares more of their features.
     label_key
@@ -78,13 +81,18 @@ def map_query(
     embedding = dict(zip((rna, atac), read_joint(mdata, (rna, atac), use_rep), strict=True))
     if not isinstance(query, AnnData):
         raise TypeError(f"The query must be an AnnData of one modality, not {type(query).__name__}.")
-    if modality is None:
-        modality = max(embedding, key=lambda name: query.var_names.isin(mdata[name].var_names).sum())
-    if modality not in embedding:
+    if modality not in (None, rna, atac):
         raise ValueError(f"`modality=` must be {rna!r} or {atac!r}, not {modality!r}.")
+    names = {
+        name: features_as_in(query, mdata[name], are_peaks=name == atac)
+        for name in ([modality] if modality else embedding)
+    }
+    modality = max(names, key=lambda name: names[name].isin(mdata[name].var_names).sum())
     labels = None if label_key is None else read_labels(mdata, rna, label_key)
     stored = read_assay(mdata, modality, layer=embedding_record(mdata, use_rep, "params").get("layer"))
-    stored, new = on_shared_features(stored, read_matrix(query, "query", layer=layer))
+    stored, new = on_shared_features(
+        stored, replace(read_matrix(query, "query", layer=layer), features=names[modality])
+    )
     known, asked = cells_with_signal(stored), cells_with_signal(new)
     if not len(asked):
         raise ValueError(f"No cell of the query has any counts in the features of {modality!r}.")
@@ -105,6 +113,6 @@ def map_query(
             query, None, label_key, run_transfer(chosen, data, generator), labels.classes, asked, params | how
         )
     query.obsm[key], query.uns[key] = placed, record(params)
-    if len(asked) < query.n_obs:
+    if len(asked) < query.n_obs or EMPTY_FLAG in query.obs:
         query.obs[EMPTY_FLAG] = ~np.isin(np.arange(query.n_obs), asked)
     return query if copy else None

@@ -7,9 +7,9 @@ from mudata import MuData
 
 from mubench._access.labels import read_labels
 from mubench._access.modality import EMPTY_FLAG, PerModality
-from mubench._access.store import Seed, record, store_joint, store_obs, writable
+from mubench._access.store import Seed, made_from, record, store_joint, store_obs, writable
 from mubench._access.unpaired import add_linking, read_unpaired
-from mubench._log import logger, warn
+from mubench._log import examples, logger, warn
 from mubench.methods._diagnosis import judge
 from mubench.methods._embedding import check_embeddable, run_embedding
 from mubench.methods._registry import MethodLike, resolve
@@ -103,7 +103,10 @@ def unpaired_embed(
     for assay in (data.rna, data.atac):
         if (empty := np.diff(assay.values.indptr) == 0).any():
             logger.warning("%d cells of %r have no counts; obs[%r] marks them", empty.sum(), assay.name, EMPTY_FLAG)
+        if empty.any() or EMPTY_FLAG in mdata[assay.name].obs:
             store_obs(mdata, {assay.name: {EMPTY_FLAG: empty}})
+    if outdated := made_from(mdata.uns, key_added):
+        logger.warning("%s came from the earlier obsm[%r]; compute them again", examples(outdated, 10), key_added)
     mdata.uns[key_added] = entry
     if "evidence" in embedding.details:
         verdict, reasons = judge(embedding.details["evidence"])

@@ -141,3 +141,24 @@ def test_a_query_may_spell_its_features_differently(unpaired):
             query.var_names = query.var_names.str.removeprefix("chr").str.replace(":", "-")
         mb.tl.map_query(unpaired, query)
         np.testing.assert_array_equal(query.obsm["X_joint"], expected)
+
+
+def test_the_build_is_checked_in_a_mudata_made_from_annotated_modalities(pbmc, data_dir):
+    def anew(build, **options):
+        alone = md.MuData({"rna": pbmc["rna"].copy()})
+        mb.pp.annotate_genes(alone, data_dir / "genes" / f"genes_{build}.tsv.gz", **options)
+        return md.MuData({"rna": alone["rna"], "atac": pbmc["atac"]})
+
+    with pytest.raises(ValueError, match="another genome build"):
+        mb.tl.feature_graph(anew("hg19"))
+    right, unchecked = (mb.tl.feature_graph(m, copy=True) for m in (anew("hg38"), anew("hg19", check_build=False)))
+    assert len(mb.get.feature_graph(right)) > len(mb.get.feature_graph(unchecked))
+
+
+def test_a_single_batch_is_the_same_as_none(unpaired):
+    unpaired["atac"].obs["run"] = "only"
+    expected = mb.tl.unpaired_embed(unpaired, copy=True).obsm["X_joint"]
+    with pytest.raises(ValueError, match="by modality"):
+        mb.tl.unpaired_embed(unpaired, batch_key="run")
+    mb.tl.unpaired_embed(unpaired, batch_key={"atac": "run"})
+    np.testing.assert_array_equal(unpaired.obsm["X_joint"], expected)

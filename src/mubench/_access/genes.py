@@ -17,6 +17,7 @@ from mubench._genome.tables import genes_of_table
 from mubench._log import logger
 
 GENES = "genes"
+ANNOTATED = "annotate_genes"
 PLACE = ["chrom", "start", "end", "strand"]
 
 
@@ -53,4 +54,5 @@ def _entry(mdata: MuData, adata: AnnData, rna: str) -> Mapping[str, Any]:
     names = feature_names(adata)
     table = adata.var.loc[placed, PLACE].assign(gene_id=np.asarray(names[placed]), symbol="")
     genes = genes_of_table(table, f"`var` of {rna!r}", zero_based=True).genes.set_axis(names[placed])
-    return {"table": genes, "unmatched": names[~placed], "params": {"check_build": False}}
+    params = adata.uns[ANNOTATED]["params"] if ANNOTATED in adata.uns else {"check_build": True}
+    return {"table": genes, "unmatched": names[~placed], "params": params}

@@ -21,6 +21,7 @@ EMPTY_FLAG = "no_counts"
 """The `obs` column that marks cells left out of an embedding because they have no counts."""
 
 _EMPTY_HINT = "If you joined ATAC samples whose peaks were called apart, use `mb.pp.merge_peaks`."
+_BATCH_HINT = " If only one modality has it, give `batch_key=` by modality."
 _COUNT_LAYERS = ("counts", "raw_counts", "count", "raw")
 
 
@@ -57,18 +58,9 @@ def read_assay(
         assay = _counts_in_x(adata, name, layer)
     else:
         assay = read_matrix(adata, name, layer=layer_name)
-    if (
-        isinstance(batch_key, str)
-        and batch_key not in {*adata.obs, *mdata.obs}
-        and f"{name}:{batch_key}" not in mdata.obs
-    ):
-        raise ValueError(
-            f"{name!r} has no column {batch_key!r}, only {examples(adata.obs.columns, 20)}. If the modalities have "
-            "different batch columns, or one has none, give `batch_key=` by modality, as in {'rna': 'donor'}."
-        )
     return replace(
         assay,
-        batches=None if batch_name is None else batch_codes(obs_column(mdata, name, batch_name), name),
+        batches=None if batch_name is None else batch_codes(obs_column(mdata, name, batch_name, _BATCH_HINT), name),
         reduced=None if rep_name is None else read_coordinates(adata, name, rep_name),
     )
 
@@ -104,7 +96,7 @@ def feature_names(adata: AnnData) -> pd.Index:
     return names if names.is_unique else make_index_unique(names)
 
 
-def obs_column(mdata: MuData, name: str, key: str) -> pd.Series:
+def obs_column(mdata: MuData, name: str, key: str, hint: str = "") -> pd.Series:
     """A column for a modality's cells, from its own `obs` or else from the MuData's."""
     adata = get_modality(mdata, name)
     if key in adata.obs:
@@ -114,7 +106,7 @@ def obs_column(mdata: MuData, name: str, key: str) -> pd.Series:
             return mdata.obs[column].iloc[global_rows(mdata, name)].set_axis(adata.obs_names)
     raise ValueError(
         f"Neither `mdata[{name!r}].obs` nor `mdata.obs` has a column {key!r}. "
-        f"The columns of {name!r} are: {examples(adata.obs.columns, 20)}."
+        f"The columns of {name!r} are: {examples(adata.obs.columns, 20)}.{hint}"
     )
 
 

@@ -39,7 +39,7 @@ def writable(data: Data, copy: bool, key: str | None = None) -> Data:
     for name, value in target.obsm.items():
         if name not in target.mod:
             loaded.obsm[name] = value.iloc[rows] if isinstance(value, pd.DataFrame) else value[rows]
-    return loaded  # type: ignore[return-value]
+    return loaded
 
 
 def record(params: Mapping[str, Any], **contents: Any) -> dict[str, Any]:

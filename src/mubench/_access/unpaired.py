@@ -1,10 +1,13 @@
 """Gather what a method needs from a MuData with an RNA and an ATAC modality."""
 
+from dataclasses import replace
+
 from mudata import MuData
 from numpy.random import Generator
 
 from mubench._access.linking import compute_linking, stored_linking
 from mubench._access.modality import PerModality, get_modalities, read_assay
+from mubench.methods._assay import Assay
 from mubench.methods._embedding import UnpairedData, default_linking, linking_steps
 from mubench.methods._registry import MethodInfo, MethodLike, resolve
 
@@ -21,7 +24,7 @@ def read_unpaired(
     """Both modalities, checked and not yet linked."""
     get_modalities(mdata, rna, atac)
     first, second = (read_assay(mdata, name, layer=layer, batch_key=batch_key, use_rep=use_rep) for name in (rna, atac))
-    return UnpairedData(first, second)
+    return UnpairedData(_without_lone_batch(first), _without_lone_batch(second))
 
 
 def add_linking(
@@ -39,3 +42,8 @@ def add_linking(
                 return data.linked(stored), f"stored {step}"
     method = resolve(default_linking(info) if linking is None else linking, *steps)
     return data.linked(compute_linking(mdata, method, data.rna.name, data.atac, rng)), method.info.name
+
+
+def _without_lone_batch(assay: Assay) -> Assay:
+    """One batch has no effect to remove, and fitting one would only magnify rounding errors."""
+    return assay if assay.batches is None or assay.batches.any() else replace(assay, batches=None)

@@ -8,7 +8,7 @@ import pandas as pd
 from mudata import MuData
 
 import mubench
-from mubench._access.genes import GENES, PLACE
+from mubench._access.genes import ANNOTATED, GENES, PLACE
 from mubench._access.modality import feature_names, get_modality
 from mubench._access.store import record, writable
 from mubench._genome.annotation import read_annotation
@@ -67,6 +67,8 @@ def annotate_genes(
         0-based and half-open; missing for genes that were not found.
     `mdata.uns["genes"]`
         The whole annotation as `table`, its `exons` if it has any, and the RNA's `unmatched` genes.
+    `mdata[rna].uns["annotate_genes"]`
+        The parameters, so that `check_build` holds in a new MuData too.
 
     Examples
     --------
@@ -101,7 +103,7 @@ def annotate_genes(
     placed = genes[PLACE].astype({"start": "Int64", "end": "Int64"}).reindex(names)
     mdata = writable(mdata, copy)
     mdata.mod[rna].var = mdata.mod[rna].var.assign(**{column: placed[column].array for column in PLACE})
-    mdata.uns[GENES] = entry
+    mdata.uns[GENES], mdata.mod[rna].uns[ANNOTATED] = entry, record(entry["params"])
     return mdata if copy else None
 
 

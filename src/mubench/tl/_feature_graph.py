@@ -1,6 +1,6 @@
 """Link peaks to genes by their places in the genome."""
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from mudata import MuData
@@ -61,7 +61,7 @@ def feature_graph(
     """
     chosen, assay = resolve(method, "graph"), read_assay(mdata, atac, layer=layer)
     graph = cast(Graph, compute_linking(mdata, chosen, rna, assay, np.random.default_rng(rng)))
-    params = {"method": chosen.info.name, "settings": chosen.parameters, "layer": layer}
+    params: dict[str, Any] = {"method": chosen.info.name, "settings": chosen.parameters, "layer": layer}
     params |= {"rna": rna, "atac": atac, "rng": rng}
     entry = record(params, edges=edge_table(graph, assay.features), basis=basis_of(mdata, rna))
     mdata = writable(mdata, copy, key_added)

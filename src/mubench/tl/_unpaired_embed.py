@@ -1,6 +1,7 @@
 """Embed RNA and ATAC profiles of different cells in one space."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from mudata import MuData
@@ -95,7 +96,7 @@ def unpaired_embed(
     data, linking_name = add_linking(mdata, data, chosen.info, linking, generator)
     embedding = run_embedding(chosen, data, generator)
 
-    params = {"method": chosen.info.name, "settings": chosen.parameters, "linking": linking_name}
+    params: dict[str, Any] = {"method": chosen.info.name, "settings": chosen.parameters, "linking": linking_name}
     params |= {"batch_key": batch_key, "label_key": label_key, "layer": layer, "use_rep": use_rep}
     params |= {"repressive": repressive, "rna": rna, "atac": atac, "rng": rng}
     entry = record(params, details=embedding.details)

@@ -9,6 +9,7 @@ import cProfile
 import pstats
 import sys
 import tracemalloc
+from importlib import import_module
 
 import mudata as md
 import numpy as np
@@ -31,6 +32,7 @@ def vote(x, labels):
 
 def overhead(work, package, functions):
     """The seconds of `work()`, and how much longer that is than its calls of these functions of a package."""
+    import_module(package)  # calling it directly would pay for this too
     profile = cProfile.Profile()
     total = seconds(lambda: profile.runcall(work))
     calls = pstats.Stats(profile).stats.items()

@@ -1,6 +1,6 @@
 """The default pipeline's accuracy on real data, with the pairing hidden.
 
-python accuracy.py [matched] [skewed] [unknown] [diagnosis] [query] [subsampled]
+python accuracy.py [matched] [peers] [skewed] [unknown] [diagnosis] [query] [subsampled]
 """
 
 import sys
@@ -8,7 +8,7 @@ import warnings
 
 import mudata as md
 import numpy as np
-from harness import CORTEX, PBMC, load, report
+from harness import CORTEX, DATA, PBMC, load, report
 from scipy.stats import spearmanr
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -71,6 +71,17 @@ def matched():
                 | {"unknown": (mdata["atac"].obs["cell_type_pred"] == "unknown").mean()}
             )
         report_mean(f"{name}, three shuffles", rows)
+
+
+def peers():
+    """Embeddings that the published tools made, by the same measures."""
+    for path in sorted((DATA / "peers").glob("*.npz")):
+        paired, stored = load(path.stem.split("_", 1)[1]), np.load(path)
+        for name, side in paired.mod.items():
+            side.obsm["X_joint"] = stored[name]
+        report(
+            path.stem, foscttm=mb.metrics.foscttm(stored["rna"], stored["atac"]), **vote(paired["rna"], paired["atac"])
+        )
 
 
 def skewed():
@@ -159,6 +170,6 @@ def subsampled():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (matched, skewed, unknown, diagnosis, query, subsampled)}
+    parts = {part.__name__: part for part in (matched, peers, skewed, unknown, diagnosis, query, subsampled)}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -4,14 +4,14 @@ import os
 from functools import cache
 from pathlib import Path
 
-import matplotlib
 import mudata as md
 import numpy as np
 import pytest
 
 import mubench as mb
 
-matplotlib.use("Agg")
+# The workers inherit these. Idle threads that spin would take the cores from the other workers.
+os.environ.update(MPLBACKEND="agg", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
 
 DATA = Path(os.environ.get("MUBENCH_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

@@ -29,7 +29,7 @@ def keys(mdata):
 
 @pytest.mark.parametrize(
     ("name", "foscttm", "accuracy", "balanced", "auc"),
-    [("pbmc10k_2000", 0.035, 0.90, 0.86, 0.85), ("snare_adult_cortex", 0.072, 0.65, 0.52, 0.73)],
+    [("pbmc10k_2000", 0.034, 0.905, 0.87, 0.85), ("snare_adult_cortex", 0.072, 0.655, 0.53, 0.74)],
 )
 def test_accuracy_and_calibration_on_real_data(real, score, name, foscttm, accuracy, balanced, auc):
     mdata = mb.pp.unpair(real(name))
@@ -101,6 +101,14 @@ def test_a_repressive_mark_takes_a_negative_sign(unpaired):
     assert main_job(unpaired, repressive=True).mean() > 0.7
     with pytest.warns(UserWarning, match="failed.*repressive="):
         assert main_job(unpaired).mean() < 0.3
+
+
+def test_tfidf_without_counts_gives_the_result_of_open_peaks(unpaired):
+    binary = unpaired.copy()
+    binary["atac"].X = binary["atac"].X.sign()
+    unpaired["atac"].X = unpaired["atac"].X.multiply(np.random.default_rng(0).uniform(0.5, 2, 3000)).tocsr()
+    assert min(main_job(unpaired).mean(), main_job(binary).mean()) > 0.9
+    np.testing.assert_array_equal(unpaired.obsm["X_joint"], binary.obsm["X_joint"])
 
 
 def test_a_stored_activity_is_used(unpaired):
@@ -223,8 +231,8 @@ def not_a_number(mdata):
     mdata["rna"].X.data[0] = np.nan
 
 
-def tfidf_only(mdata):
-    mdata["atac"].X = mdata["atac"].X.multiply(np.random.default_rng(0).uniform(0.5, 2, 3000)).tocsr()
+def scaled_only(mdata):
+    mdata["atac"].X = mdata["atac"].X.toarray() - 0.2
 
 
 @pytest.mark.parametrize(
@@ -239,7 +247,7 @@ def tfidf_only(mdata):
         (unreadable_peaks, {}, "peak0"),
         (far_peaks, {}, "gene"),
         (not_a_number, {}, "NaN"),
-        (tfidf_only, {}, "layer="),
+        (scaled_only, {}, "layer="),
     ],
 )
 def test_bad_input_is_refused_and_changes_nothing(unpaired, damage, options, message):

@@ -51,9 +51,9 @@ def read_assay(
 ) -> Assay:
     """Read and check one modality of a MuData."""
     adata = get_modality(mdata, name)
-    layer_name = _choose(mdata, name, layer, "layer")
-    batch_name = _choose(mdata, name, batch_key, "batch_key")
-    rep_name = _choose(mdata, name, use_rep, "use_rep")
+    layer_name = name_for(mdata, name, layer, "layer")
+    batch_name = name_for(mdata, name, batch_key, "batch_key")
+    rep_name = name_for(mdata, name, use_rep, "use_rep")
     if isinstance(layer, str) and layer not in adata.layers and any(layer in a.layers for a in mdata.mod.values()):
         assay = _counts_in_x(adata, name, layer)
     else:
@@ -197,7 +197,8 @@ def _candidates(adata: AnnData) -> Any:
         yield "raw.X", raw.X[:, raw.var_names.get_indexer(adata.var_names)]
 
 
-def _choose(mdata: MuData, name: str, option: PerModality, keyword: str) -> str | None:
+def name_for(mdata: MuData, name: str, option: PerModality, keyword: str) -> str | None:
+    """What an option that takes one name, or one per modality, says for this modality."""
     if option is None or isinstance(option, str):
         return option
     if not isinstance(option, Mapping) or set(option) - set(mdata.mod):

@@ -12,7 +12,7 @@ from anndata import AnnData
 from mudata import MuData
 from scipy.sparse import csr_array, issparse
 
-from mubench._access.modality import PerModality, _choose, get_modalities
+from mubench._access.modality import PerModality, name_for, get_modalities
 from mubench._access.values import as_csr, classify
 from mubench._log import examples, logger
 from mubench._math.normalise import log_normalise
@@ -95,7 +95,7 @@ def read_omic(
 
 def read_values(mdata: MuData, name: str, layer: PerModality) -> np.ndarray | csr_array:
     """An omic's float32 values. Dense ones may be missing, and may be the user's own array."""
-    adata, layer_name = mdata.mod[name], _choose(mdata, name, layer, "layer")
+    adata, layer_name = mdata.mod[name], name_for(mdata, name, layer, "layer")
     matrix: Any = adata.X if layer_name is None else adata.layers.get(layer_name)
     if matrix is None or 0 in adata.shape:
         raise ValueError(f"{name!r} has no values in {layer_name or 'X'!r}; its layers are {list(adata.layers)}.")

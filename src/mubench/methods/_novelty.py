@@ -9,6 +9,7 @@ FEWEST_CELLS = 30
 _NEAREST = 3
 _SMOOTHING_NEIGHBORS = 15
 _RIVALRY_SCALE = 3
+_BENEFIT_OF_DOUBT = 0.7
 _UNKNOWN_ABOVE = 0.45
 # Distances shrink as cells are added, and the offset between modalities does not: compare at one density.
 _MOST_CELLS = 4000
@@ -32,7 +33,8 @@ def novelty(reference: np.ndarray, query: np.ndarray) -> np.ndarray:
     """The lesser of two log ratios, each smoothed over query neighbours and relative to the median cell.
 
     Isolation: the reference is farther from the cell than other query cells are. Rivalry: its nearest reference
-    cells have closer query cells. A type that is merely rare on one side has only one of the two.
+    cells have closer query cells. A type that is merely rare on one side has only one of the two. Noise hides
+    rivalry, so extreme isolation counts without it.
     """
     among = nearest(query, k=_SMOOTHING_NEIGHBORS, metric="cosine")
     across = nearest(query, reference, k=_NEAREST, metric="cosine")
@@ -42,7 +44,7 @@ def novelty(reference: np.ndarray, query: np.ndarray) -> np.ndarray:
     for _ in range(2):
         ratios = (ratios + ratios[among.indices].sum(axis=1)) / (1 + _SMOOTHING_NEIGHBORS)
     isolation, rivalry = (ratios - np.median(ratios, axis=0)).T
-    return np.minimum(isolation, _RIVALRY_SCALE * rivalry)
+    return np.clip(_RIVALRY_SCALE * rivalry, isolation - _BENEFIT_OF_DOUBT, isolation)
 
 
 def loneliness(reference: np.ndarray, query: np.ndarray) -> float:

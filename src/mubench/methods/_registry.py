@@ -100,7 +100,8 @@ def register(
         `"activity"` and `"graph"` methods take :class:`LinkingData` and return :class:`Activity` or :class:`Graph`;
         `"unpaired"` ones take :class:`UnpairedData` and return :class:`Embedding`; `"transfer"` ones take
         :class:`TransferData` and return :class:`Transfer`; `"paired"` and `"batch"` ones take :class:`CellData` and
-        return :class:`CellEmbedding`; `"mosaic"` ones take :class:`MosaicData` and return :class:`Embedding`.
+        return :class:`CellEmbedding`; `"mosaic"` ones take :class:`MosaicData` and return :class:`Embedding`;
+        `"bulk"` ones take :class:`BulkData` and return :class:`Factors`.
     name
         Its name within the step. Registering your own name again replaces the method; ours cannot be replaced.
     needs

@@ -39,7 +39,7 @@ def diagnosis(mdata: MuData, *, key: str = "diagnosis", ax: Axes | None = None) 
         # Each zone is equally wide, so that scores in different units share the axis.
         place = float(np.interp(result[name], [0, *check.limits, check.top], [0.03, 1, 2, 2.97]))
         ax.plot(place, row, "o", color="black")
-        ax.text(place, row - 0.22, f"{result[name]:.2f}", ha="center", va="bottom", weight="bold")
+        ax.text(place, row - 0.22, f"{result[name]:z.2f}", ha="center", va="bottom", weight="bold")
         for edge, limit in enumerate(check.limits, start=1):
             ax.text(edge, row + 0.21, f"{limit:g}", ha="center", va="top", size="x-small", color="0.35")
     ax.set_yticks(range(len(CHECKS)), [check.title for check in CHECKS.values()])

@@ -11,7 +11,7 @@ from mubench._access.patients import sample_column
 from mubench._access.store import read_record
 from mubench.get._drivers import drivers
 from mubench.methods._bulk import NOISE
-from mubench.pl._joint_embedding import _scatter
+from mubench.pl._joint_embedding import scatter_cells
 from mubench.pl._style import despine, get_axes, literal, palette, panels, side_legend
 
 
@@ -53,7 +53,7 @@ def factors(
     if mdata.uns.get(color, {}).get("params", {}).get("method") == "gaudi":
         values = _without_noise(values)
     ax = get_axes(ax, (5.2, 3.8))
-    _scatter(ax, table[list(pair)].to_numpy(), values, float(np.clip(8000 / len(table), 1, 24)))
+    scatter_cells(ax, table[list(pair)].to_numpy(), values, float(np.clip(8000 / len(table), 1, 24)))
     ax.set(title=literal(color), xlabel=f"Factor {pair[0]}", ylabel=f"Factor {pair[1]}")
     despine(ax)
     return ax
@@ -128,7 +128,7 @@ def gaudi_strategies(mdata: MuData, *, color: str | None = None, key: str = "gau
     for ax, (_, scores) in zip(axes, entry["scores"].iterrows(), strict=True):
         rows = layouts[layouts["strategy"] == scores["strategy"]]
         values = _without_noise(rows["cluster"].astype(str)) if column is None else column.reindex(rows["sample"])
-        _scatter(ax, rows[["x", "y"]].to_numpy(), values, float(np.clip(2500 / len(rows), 1, 12)))
+        scatter_cells(ax, rows[["x", "y"]].to_numpy(), values, float(np.clip(2500 / len(rows), 1, 12)))
         if (legend := ax.get_legend()) is not None and (column is None or ax is not axes[-1]):
             legend.remove()
         shown = ", ".join(f"{name} {scores[name]:.2f}" for name in ("purity", "silhouette") if name in scores)

@@ -91,13 +91,13 @@ def joint_embedding(
     sample = f" ({len(drawn):,} of {len(obs):,} cells)" if len(drawn) < len(obs) else ""
     figure, axes = (None, [get_axes(ax, (5.5, 4))]) if len(keys) == 1 else panels(len(keys), (5.5, 4), n_columns=3)
     for key, panel in zip(keys, axes, strict=True):
-        _scatter(panel, layout[drawn], obs[key].iloc[drawn], area)
+        scatter_cells(panel, layout[drawn], obs[key].iloc[drawn], area)
         panel.set(title=literal(titles.get(key, key)), xticks=[], yticks=[])
         panel.set(xlabel=literal(f"{axis} 1{sample}"), ylabel=literal(f"{axis} 2"))
     return axes[0] if figure is None else figure
 
 
-def _scatter(ax: Axes, points: np.ndarray, values: pd.Series, area: float) -> None:
+def scatter_cells(ax: Axes, points: np.ndarray, values: pd.Series, area: float) -> None:
     absent = values.isna().to_numpy()
     style: dict[str, Any] = {"s": area, "linewidths": 0, "rasterized": True}
     if absent.any():

@@ -6,6 +6,7 @@ import numpy as np
 from mudata import MuData
 from scipy.sparse import csr_matrix, vstack
 
+from mubench._access.activity import ACTIVITY
 from mubench._access.atlas import Cells, LabelKey, read_atlas
 from mubench._access.cells import single_modality
 from mubench._access.columns import obs_columns
@@ -44,8 +45,8 @@ def downsample(
 
     Returns
     -------
-    A new object of the labelled cells drawn, with the counts in `X` and the parameters in `uns["downsample"]`. Layers
-    and `raw` are left out, as they would still hold the counts before thinning.
+    A new object of the labelled cells drawn, with the counts in `X` and the parameters in `uns["downsample"]`. Layers,
+    `raw` and a gene activity are left out, as they would still hold the counts before thinning.
 
     Examples
     --------
@@ -67,6 +68,8 @@ def downsample(
         for name in [name for name in adata.layers if name is not None]:  # from anndata 0.13, None is `X`
             del adata.layers[name]
         adata.raw = None
+        if max_counts is not None:
+            adata.obsm.pop(ACTIVITY, None)
         adata.X = csr_matrix(vstack([cells.assay.values for cells in own], format="csr")[order])
         if modality is not None:
             adata.obs = adata.obs.assign(

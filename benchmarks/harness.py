@@ -1,5 +1,6 @@
 """What the timing scripts share: real data, a clock, peak memory and a table."""
 
+import logging
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import time
 from pathlib import Path
 
 DATA = Path(os.environ.get("MUBENCH_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+logging.getLogger("mubench").setLevel(logging.ERROR)
 PBMC, CORTEX = "pbmc10k_2000", "snare_adult_cortex"
 
 

@@ -10,9 +10,6 @@ import pytest
 
 import mubench as mb
 
-# The workers inherit these. Idle threads that spin would take the cores from the other workers.
-os.environ.update(MPLBACKEND="agg", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
-
 DATA = Path(os.environ.get("MUBENCH_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 

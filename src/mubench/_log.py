@@ -31,7 +31,7 @@ def progress(iterable: Iterable[Any] | None, description: str, **options: Any) -
 
 def examples(values: Iterable[Any], limit: int = 3) -> str:
     """A few offending values, for a message."""
-    shown = []
+    shown: list[str] = []
     for value in values:
         if len(shown) == limit:
             return ", ".join([*shown, "..."])

@@ -62,3 +62,19 @@ def test_variable_features_finds_planted_ones():
     rates[:, planted] *= np.where(rng.random((500, 20)) < 0.1, 9, 0.1)
     counts = sparse.csr_array(rng.poisson(rates).astype(np.float32))
     assert len(np.intersect1d(variable_features(counts, 20), planted)) >= 18
+
+
+def test_the_blas_thread_limit_is_restored_when_uses_overlap():
+    from threadpoolctl import threadpool_info, threadpool_limits
+
+    from mubench._math.blocks import serial_blas
+
+    def threads():
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+    with threadpool_limits(2, "blas"):
+        before, first, second = threads(), serial_blas(), serial_blas()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert not before or min(threads()) == 1
+        second.__exit__(None, None, None)
+        assert threads() == before

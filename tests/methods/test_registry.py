@@ -11,7 +11,8 @@ from mubench.methods import _registry
 PUBLISHED = {
     "activity": "signac liger maestro cicero archr",
     "graph": "glue scdart coupled_nmf",
-    "unpaired": "linked_ot cca bindsc inmf coupled_nmf harmony multimap glue scjoint uniport scdart simba unioncom mmd_ma",
+    "unpaired": "linked_ot cca bindsc inmf coupled_nmf harmony multimap "
+    "glue scjoint uniport scdart simba unioncom mmd_ma",
     "transfer": "ot fused_gw knn anchors figr leiden scomm",
     "paired": "multi_spectral wnn mofa scmvp",
     "mosaic": "linked_ot multivi cobolt bridge",

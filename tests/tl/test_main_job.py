@@ -137,7 +137,7 @@ def test_results_are_stored_as_documented_and_survive_saving(unpaired, tmp_path,
     getattr(unpaired, write)(tmp_path / "saved")
     back = (md.read_h5mu if write == "write_h5mu" else md.read_zarr)(tmp_path / "saved")
 
-    assert all((adata.X != before).nnz == 0 for adata, before in zip((rna, atac), counts, strict=True))
+    assert all((before != adata.X).nnz == 0 for adata, before in zip((rna, atac), counts, strict=True))
     np.testing.assert_array_equal(back.obsm["X_joint"], np.vstack([rna.obsm["X_joint"], atac.obsm["X_joint"]]))
     proba, classes = back["atac"].obsm["cell_type_proba"], back["atac"].uns["cell_type_proba"]["classes"]
     np.testing.assert_allclose(proba.sum(1), 1, rtol=1e-5)

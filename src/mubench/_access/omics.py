@@ -12,7 +12,7 @@ from anndata import AnnData
 from mudata import MuData
 from scipy.sparse import csr_array, issparse
 
-from mubench._access.modality import PerModality, name_for, get_modalities
+from mubench._access.modality import PerModality, get_modalities, name_for
 from mubench._access.values import as_csr, classify
 from mubench._log import examples, logger
 from mubench._math.normalise import log_normalise

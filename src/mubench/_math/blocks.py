@@ -2,16 +2,19 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 
 _worker = threading.local()
+_limit_lock = threading.Lock()
+_limits: list[Any] = []
 
 
 def n_threads() -> int:
@@ -35,8 +38,21 @@ def map_blocks(work: Callable[[slice], Result], blocks: Sequence[slice]) -> list
     workers = min(n_threads(), len(blocks))
     if workers <= 1 or getattr(_worker, "busy", False):
         return [work(block) for block in blocks]
-    with _thread_pools().limit(limits=1), ThreadPoolExecutor(workers, initializer=_mark_busy) as pool:
+    with serial_blas(), ThreadPoolExecutor(workers, initializer=_mark_busy) as pool:
         return list(pool.map(work, blocks))
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS to one thread, also as a decorator. After each small product its idle threads spin, and slow ours."""
+    with _limit_lock:
+        _limits.append(None if _limits else _thread_pools().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            if (limit := _limits.pop()) is not None:  # the last one out restores, whichever thread it is
+                limit.restore_original_limits()
 
 
 def _mark_busy() -> None:

@@ -58,7 +58,7 @@ def spectral(
         return np.vstack([*(matmul(block, x) for block in transposes), slack * x])
 
     factor = Operator((n_cells, ends[-1] + n_cells), times, transposed_times)
-    vectors, roots, _ = truncated_svd(factor, k, rng, oversampling=_OVERSAMPLING)
+    vectors, roots, _ = truncated_svd(factor, k, rng, oversampling=_OVERSAMPLING, close_values=True)
     values = roots**2 - shift
     if not (kept := values > 1e-6).any():
         raise ValueError("No two cells have a feature in common, so there is nothing to embed. Keep more features.")

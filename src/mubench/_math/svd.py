@@ -1,11 +1,13 @@
 """The truncated singular value decomposition, of a matrix or of anything that multiplies like one."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
+from mubench._math.blocks import serial_blas
 from mubench._math.sparse import matmul, rmatmul
 
 
@@ -47,25 +49,38 @@ def as_operator(matrix: csr_array | np.ndarray, centre: np.ndarray | None = None
 
 
 def truncated_svd(
-    matrix: csr_array | np.ndarray | Operator, k: int, rng: np.random.Generator, *, oversampling: float = 6
+    matrix: csr_array | np.ndarray | Operator,
+    k: int,
+    rng: np.random.Generator,
+    *,
+    oversampling: float = 6,
+    close_values: bool = False,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The `k` leading singular triplets `u, s, v`, with `matrix ≈ u * s @ v.T`; fewer if the matrix is smaller.
 
     Block Lanczos on the shorter side builds a basis of `oversampling * k` vectors; a matrix that short is solved
-    exactly. Products are in float32, so values below a thousandth of the largest are imprecise.
+    exactly. Products are in float32, so values below a thousandth of the largest are imprecise. With
+    `close_values`, it takes more and narrower steps, which are slower but tell nearly equal values apart.
     """
     operator = matrix if isinstance(matrix, Operator) else as_operator(matrix)
     if operator.shape[0] > operator.shape[1]:
-        v, s, u = truncated_svd(operator.T, k, rng, oversampling=oversampling)
+        v, s, u = truncated_svd(
+            matrix.T if isinstance(matrix, np.ndarray) else operator.T,
+            k,
+            rng,
+            oversampling=oversampling,
+            close_values=close_values,
+        )
         return u, s, v
     size = operator.shape[0]
-    width = 32 if k > 16 else 16
+    width = 32 if k > 16 and not close_values else 16
     n_blocks = max(int(np.ceil(oversampling * k / width)), 7)
     if size <= width * (n_blocks + 1):
         basis = np.eye(size, dtype=np.float32)
         gram = np.hstack([operator @ (operator.T @ basis[:, i : i + 64]) for i in range(0, size, 64)])
     else:
-        basis, gram = _lanczos(operator, width, n_blocks, rng)
+        with nullcontext() if isinstance(matrix, np.ndarray) else serial_blas():
+            basis, gram = _lanczos(operator, width, n_blocks, rng)
     vectors = np.linalg.eigh(gram.astype(np.float64), UPLO="U")[1][:, ::-1][:, :k]
     u = basis @ vectors.astype(np.float32)
     u *= np.sign(u[np.abs(u).argmax(axis=0), np.arange(u.shape[1])])

@@ -1,10 +1,10 @@
 from ._benchmark_report import write_benchmark_report as write_benchmark_report
+from ._cohort_report import write_cohort_report as write_cohort_report
+from ._gmt import read_gmt as read_gmt
+from ._ldsc import read_ldsc as read_ldsc
+from ._ldsc import write_element_sets as write_element_sets
 from ._read import read as read
+from ._tables import read_clinical as read_clinical
+from ._tables import read_tables as read_tables
 from ._write import write_csv as write_csv
 from ._write import write_h5mu as write_h5mu
-from ._ldsc import write_element_sets as write_element_sets
-from ._ldsc import read_ldsc as read_ldsc
-from ._gmt import read_gmt as read_gmt
-from ._tables import read_tables as read_tables
-from ._tables import read_clinical as read_clinical
-from ._cohort_report import write_cohort_report as write_cohort_report

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mubench._math.blocks import serial_blas
 from mubench._math.dense import inverse_root
 from mubench._math.neighbors import nearest
 from mubench.methods._embedding import UnpairedData
@@ -55,6 +56,7 @@ CHECKS = {
 }
 
 
+@serial_blas()
 def diagnosis_scores(
     data: UnpairedData, rna: np.ndarray, atac: np.ndarray, rng: np.random.Generator
 ) -> dict[str, float]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ import pandas as pd
 from mubench._log import examples, warn
 from mubench._math.sampling import TOLERANCE, representative_cells, thinned
 from mubench.methods._assay import Assay
+from mubench.methods._settings import check_counts
 
 _FEWEST_SHARED_GENES = 5
 
@@ -57,13 +57,6 @@ class Labelled:
             f"Fewer than {min_cells} cells of other types.": sizes.sum() - sizes < min_cells,
         }
         return np.select(list(faults.values()), list(faults), "").astype(object)
-
-
-def check_counts(least: int, **counts: int | None) -> None:
-    """Each argument that is given must be a whole number, no smaller than `least`."""
-    for name, value in counts.items():
-        if value is not None and (not isinstance(value, Integral) or value < least):
-            raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
 
 
 def downsampled(cells: Labelled, n_cells: int, max_counts: int | None, rng: np.random.Generator) -> Labelled:

@@ -14,7 +14,7 @@ from mubench._extras import import_extra
 from mubench._math.seeding import keeping_global_randomness
 from mubench._math.sparse import column_counts
 from mubench.methods._cell_embedding import CellEmbedding
-from mubench.methods.unpaired._checks import check_between, check_whole
+from mubench.methods._settings import check_between, check_whole
 
 _FEWEST_KEPT = 1000
 

@@ -1,11 +1,11 @@
 from ._add_activity import add_activity as add_activity
 from ._annotate_genes import annotate_genes as annotate_genes
+from ._downsample import downsample as downsample
 from ._lsi import lsi as lsi
 from ._lsi import tfidf as tfidf
 from ._merge_peaks import merge_peaks as merge_peaks
-from ._unpair import unpair as unpair
 from ._partly_unpair import partly_unpair as partly_unpair
-from ._qc import rna_qc as rna_qc
-from ._qc import atac_qc as atac_qc
-from ._downsample import downsample as downsample
 from ._prepare_bulk import prepare_bulk as prepare_bulk
+from ._qc import atac_qc as atac_qc
+from ._qc import rna_qc as rna_qc
+from ._unpair import unpair as unpair

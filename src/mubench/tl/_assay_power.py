@@ -7,9 +7,10 @@ from mubench._access.atlas_tables import table_record
 from mubench._access.modality import PerModality
 from mubench._access.store import Seed, writable
 from mubench._log import logger
-from mubench.methods._labelled import check_counts, on_shared_genes
+from mubench.methods._labelled import on_shared_genes
 from mubench.methods._power import compare_assays, measure, on_detected_genes, without_outliers
 from mubench.methods._pseudobulk import compare_trees, partition_variance
+from mubench.methods._settings import check_counts
 from mubench.metrics._checks import UndefinedMetricError
 
 

@@ -25,8 +25,9 @@ from mubench._access.store import Seed, writable
 from mubench._log import examples
 from mubench._math.sampling import stratified_split
 from mubench.methods._atlas_summary import MEAN, Summary, by_compartment, shared_markers
-from mubench.methods._labelled import check_counts, downsampled, on_shared_genes
+from mubench.methods._labelled import downsampled, on_shared_genes
 from mubench.methods._markers import composite_scores, marker_tables
+from mubench.methods._settings import check_counts
 from mubench.methods.transfer.scomm import ScOMM
 
 _TRAIN_SHARE = 0.7

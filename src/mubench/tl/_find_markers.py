@@ -12,8 +12,9 @@ from mubench._access.genes import read_peaks
 from mubench._access.modality import PerModality, feature_names
 from mubench._access.store import writable
 from mubench._log import examples
-from mubench.methods._labelled import check_counts, concatenated
+from mubench.methods._labelled import concatenated
 from mubench.methods._markers import marker_tables, top_elements
+from mubench.methods._settings import check_counts
 
 
 def find_markers(

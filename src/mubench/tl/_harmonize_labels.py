@@ -19,8 +19,9 @@ from mubench._math.cluster import leiden
 from mubench._math.dense import group_sums
 from mubench._math.graph import fuzzy_graph
 from mubench._math.neighbors import nearest
-from mubench.methods._labelled import check_counts, concatenated
+from mubench.methods._labelled import concatenated
 from mubench.methods._markers import marker_tables
+from mubench.methods._settings import check_counts
 
 
 def harmonize_labels(

@@ -98,8 +98,8 @@ def transfer(
         data = replace(data, assays=assays and assays.take_cells(voters, asked))
     result = run_transfer(chosen, data, generator)
 
-    params = {"method": chosen.info.name, "settings": chosen.parameters, "label_key": label_key, "use_rep": use_rep}
-    params |= {"reference": source, "target": target, "rng": rng}
+    params = {"label_key": label_key, "use_rep": use_rep, "reference": source, "target": target, "rng": rng}
+    params |= {"method": chosen.info.name, "settings": chosen.parameters}
     store_transfer(mdata, target, key, result, labels.classes, asked, params)
     return mdata if copy else None
 

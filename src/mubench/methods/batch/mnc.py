@@ -10,7 +10,7 @@ from mubench._math.merging import mutual, smooth_shifts
 from mubench._math.neighbors import nearest
 from mubench.methods._cell_embedding import CellData, CellEmbedding
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_between, check_whole
+from mubench.methods._settings import check_between, check_whole
 
 
 @register(

@@ -12,7 +12,7 @@ from mubench._math.normalise import pca
 from mubench._math.spectral import unit_profiles
 from mubench.methods._cell_embedding import CellData, CellEmbedding
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_between, check_whole
+from mubench.methods._settings import check_between, check_whole
 
 
 @register(

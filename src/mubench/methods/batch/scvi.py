@@ -7,7 +7,7 @@ import numpy as np
 from mubench.methods._cell_embedding import CellData, CellEmbedding
 from mubench.methods._registry import register
 from mubench.methods._scvi import corrected, load_scvi
-from mubench.methods.unpaired._checks import check_whole
+from mubench.methods._settings import check_whole
 
 
 @register(

@@ -11,9 +11,9 @@ from mubench._math.neighbors import nearest
 from mubench._math.svd import as_operator, truncated_svd
 from mubench.methods._bulk import NOISE, BulkData, Factors
 from mubench.methods._registry import register
+from mubench.methods._settings import check_between, check_whole
 from mubench.methods.bulk._metagenes import forest_importances, levelled, shap_importances
 from mubench.methods.bulk._strategies import STRATEGIES, Layouts
-from mubench.methods.unpaired._checks import check_between, check_whole
 from mubench.metrics._silhouette import silhouette
 
 _MOST_EXACT = 4096  # samples whose neighbours are sought among all features, and that HDBSCAN sees at once

@@ -9,8 +9,8 @@ from mubench._math.nmf import descend
 from mubench._math.svd import Operator, as_operator, truncated_svd
 from mubench.methods._bulk import BulkData, Factors
 from mubench.methods._registry import register
+from mubench.methods._settings import check_whole
 from mubench.methods.bulk._blocks import non_negative, unit
-from mubench.methods.unpaired._checks import check_whole
 
 _SEARCH_FEATURES = 1000
 _TRIAL_ITERATIONS, _FINALISTS = 25, 4

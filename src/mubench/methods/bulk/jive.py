@@ -8,8 +8,8 @@ from mubench._log import progress
 from mubench._math.svd import truncated_svd
 from mubench.methods._bulk import BulkData, Factors
 from mubench.methods._registry import register
+from mubench.methods._settings import check_whole
 from mubench.methods.bulk._blocks import RowSpace, unit
-from mubench.methods.unpaired._checks import check_whole
 
 _TOLERANCE = 1e-4
 

@@ -8,8 +8,8 @@ from mubench._math.sparse import reciprocal
 from mubench._math.svd import truncated_svd
 from mubench.methods._bulk import BulkData, Factors
 from mubench.methods._registry import register
+from mubench.methods._settings import check_whole
 from mubench.methods.bulk._blocks import non_negative, unit
-from mubench.methods.unpaired._checks import check_whole
 
 
 @register(

@@ -9,8 +9,8 @@ from mubench._math.mofa import mofa
 from mubench._math.svd import truncated_svd
 from mubench.methods._bulk import BulkData, Factors
 from mubench.methods._registry import register
+from mubench.methods._settings import check_whole
 from mubench.methods.bulk._blocks import unit
-from mubench.methods.unpaired._checks import check_whole
 
 _PRIOR = 1e-3  # the shape of every precision's gamma prior
 _TOLERANCE = 5e-6  # of the bound's gain, for each entry of the data

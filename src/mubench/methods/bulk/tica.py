@@ -8,7 +8,7 @@ from mubench._math.dense import inverse_root, unit_rows
 from mubench._math.svd import truncated_svd
 from mubench.methods._bulk import BulkData, Factors
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_whole
+from mubench.methods._settings import check_whole
 
 
 @register(

@@ -14,7 +14,7 @@ from mubench._math.spectral import graph_eigenvectors
 from mubench.methods._embedding import Embedding
 from mubench.methods._mosaic import MosaicData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_whole
+from mubench.methods._settings import check_whole
 from mubench.methods.unpaired._reductions import atac_lsi, rna_pca
 
 

@@ -18,7 +18,8 @@ from mubench.methods._embedding import Embedding
 from mubench.methods._mosaic import MosaicData
 from mubench.methods._profiles import Profiles
 from mubench.methods._registry import register
-from mubench.methods.unpaired._neural import check_settings, planned_epochs
+from mubench.methods._settings import check_settings
+from mubench.methods.unpaired._neural import planned_epochs
 
 _STEPS = 600
 _WARM_UP = 0.3

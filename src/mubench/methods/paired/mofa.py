@@ -9,7 +9,7 @@ from mubench._math.mofa import Convergence, mofa
 from mubench._math.sparse import column_moments
 from mubench.methods._cell_embedding import CellData, CellEmbedding
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_whole
+from mubench.methods._settings import check_whole
 
 
 @register(

@@ -8,8 +8,8 @@ from mubench._math.sparse import reciprocal
 from mubench._math.spectral import affinity_norms, spectral
 from mubench.methods._cell_embedding import CellData, CellEmbedding
 from mubench.methods._registry import register
+from mubench.methods._settings import check_whole
 from mubench.methods.batch.mnc import MNC
-from mubench.methods.unpaired._checks import check_whole
 
 
 @register(

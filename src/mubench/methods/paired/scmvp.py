@@ -17,8 +17,9 @@ from mubench._math.sparse import matmul, with_data
 from mubench._nn.training import Trainer, join_histories
 from mubench.methods._cell_embedding import CellData, CellEmbedding
 from mubench.methods._registry import register
+from mubench.methods._settings import check_settings
 from mubench.methods.paired import _scmvp_model as model
-from mubench.methods.unpaired._neural import check_settings, planned_epochs
+from mubench.methods.unpaired._neural import planned_epochs
 
 _PRETRAINING_STEPS, _JOINT_STEPS = 150, 250
 

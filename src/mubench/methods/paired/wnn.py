@@ -15,7 +15,7 @@ from mubench._math.sparse import reciprocal, row_sums
 from mubench._math.spectral import graph_eigenvectors
 from mubench.methods._cell_embedding import CellData, CellEmbedding, WeightedGraph
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_whole
+from mubench.methods._settings import check_whole
 
 
 @register(

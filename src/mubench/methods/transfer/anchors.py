@@ -14,8 +14,8 @@ from mubench._math.normalise import standardise
 from mubench._math.sparse import reciprocal
 from mubench._math.svd import as_operator
 from mubench.methods._registry import register
+from mubench.methods._settings import check_whole
 from mubench.methods._transferring import Transfer, TransferData
-from mubench.methods.unpaired._checks import check_whole
 from mubench.methods.unpaired._reductions import atac_lsi
 
 _VARIABLE_GENES, _FILTER_GENES = 2000, 200

@@ -14,8 +14,8 @@ from mubench._math.layout import umap
 from mubench._math.matching import closest_within_hops, full_matching
 from mubench._math.neighbors import nearest
 from mubench.methods._registry import register
+from mubench.methods._settings import check_between, check_whole
 from mubench.methods._transferring import Transfer, TransferData
-from mubench.methods.unpaired._checks import check_between, check_whole
 
 _UMAP_DIMENSIONS, _GRAPH_NEIGHBORS, _VOTERS = 5, 30, 5
 

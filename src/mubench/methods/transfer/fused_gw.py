@@ -9,8 +9,8 @@ from mubench._extras import import_extra
 from mubench._math.dense import vote
 from mubench._math.gromov import fused_gromov_wasserstein
 from mubench.methods._registry import register
+from mubench.methods._settings import check_between, check_whole
 from mubench.methods._transferring import Transfer, TransferData
-from mubench.methods.unpaired._checks import check_between, check_whole
 
 _MOST_CELLS_FOR_MOSCOT = 10_000  # it holds several cells x cells arrays
 

@@ -7,8 +7,8 @@ import numpy as np
 from mubench._math.dense import vote
 from mubench._math.neighbors import Metric, nearest
 from mubench.methods._registry import register
+from mubench.methods._settings import check_whole
 from mubench.methods._transferring import Transfer, TransferData
-from mubench.methods.unpaired._checks import check_whole
 
 
 @register(

@@ -11,8 +11,8 @@ from mubench._math.dense import group_sums, vote
 from mubench._math.graph import fuzzy_graph
 from mubench._math.neighbors import Metric, nearest
 from mubench.methods._registry import register
+from mubench.methods._settings import check_between, check_whole
 from mubench.methods._transferring import Transfer, TransferData
-from mubench.methods.unpaired._checks import check_between, check_whole
 
 
 @register(

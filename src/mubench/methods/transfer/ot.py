@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
+from mubench._math.blocks import serial_blas
 from mubench._math.dense import softmax_rows, vote
 from mubench._math.graph import neighbor_matrix
 from mubench._math.neighbors import nearest
 from mubench._math.transport import sinkhorn
 from mubench.methods._confidence import allow_for_noise
 from mubench.methods._registry import register
+from mubench.methods._settings import check_between, check_whole
 from mubench.methods._transferring import Transfer, TransferData
-from mubench.methods.unpaired._checks import check_between, check_whole
 
 _BACKGROUND = 0.1
 _PSEUDO_CELLS = 5
@@ -49,6 +50,7 @@ class OT:
         check_whole(self, k=1, steps=0)
         check_between(self, blur=(0, 100), evenness=(0, 1))
 
+    @serial_blas()
     def __call__(self, data: TransferData, rng: np.random.Generator) -> Transfer:
         indices, costs = nearest(data.query, data.reference, k=self.k, metric="cosine")
         epsilon = max(self.blur * float(np.median(costs[:, :30][:, -1] - costs[:, 0])), 1e-6)

@@ -15,9 +15,9 @@ from mubench._math.sampling import draw_from_each, stratified_split
 from mubench._math.sparse import reciprocal
 from mubench.methods._assay import Assay
 from mubench.methods._registry import register
+from mubench.methods._settings import check_between, check_whole
 from mubench.methods._transferring import Transfer, TransferData
 from mubench.methods.transfer._scomm_model import Classifier, Scaling
-from mubench.methods.unpaired._checks import check_between, check_whole
 
 FEWEST_CELLS = 10
 _SIGNIFICANT = 1.96

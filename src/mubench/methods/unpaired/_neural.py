@@ -2,9 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields
-from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,18 +12,6 @@ from mubench.methods._embedding import FEWEST_LINKED_GENES, UnpairedData
 from mubench.methods.unpaired._reductions import atac_lsi, rna_pca, without_batches
 
 _USUAL_CELLS = 2000
-
-
-def check_settings(settings: Any) -> None:
-    """Refuse fractional sizes, negative settings, and zero for all but the weights of loss terms."""
-    for field in fields(settings):
-        value, zero_allowed = getattr(settings, field.name), field.name.endswith("_weight")
-        if value is None or isinstance(value, bool):
-            continue
-        kind, noun = (Real, "number") if field.type is float else (Integral, "whole number")
-        if not isinstance(value, kind) or not 0 <= float(value) < math.inf or (value == 0 and not zero_allowed):
-            allowed = f"a positive {noun}{' or zero' if zero_allowed else ''}"
-            raise ValueError(f"`{field.name}` of {type(settings).__name__} must be {allowed}, not {value!r}.")
 
 
 def growth(n_cells: Sequence[int]) -> float:

@@ -106,3 +106,12 @@ def without_batches(
 
 def _centred(x: np.ndarray) -> np.ndarray:
     return x - x.mean(axis=0)
+
+
+def refuse_repressive(data: UnpairedData, method: str) -> None:
+    """For methods whose factors are non-negative."""
+    if data.sign < 0:
+        raise ValueError(
+            f"{method!r} has non-negative factors, so it cannot model {data.atac.name!r} as a repressive mark. "
+            "Use 'linked_ot', 'cca', 'bindsc', 'harmony' or 'multimap'."
+        )

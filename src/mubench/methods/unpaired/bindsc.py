@@ -8,7 +8,7 @@ from mubench._math.dense import unit_rows
 from mubench._math.svd import as_operator, truncated_svd
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_between, check_whole
+from mubench.methods._settings import check_between, check_whole
 from mubench.methods.unpaired._reductions import atac_lsi, cca, take_shared_genes, without_batches
 
 

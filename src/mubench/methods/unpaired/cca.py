@@ -7,7 +7,7 @@ import numpy as np
 from mubench._math.dense import unit_rows
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_whole
+from mubench.methods._settings import check_whole
 from mubench.methods.unpaired._reductions import cca, standardised, variable_shared_genes, without_batches
 
 

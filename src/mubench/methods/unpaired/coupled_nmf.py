@@ -16,8 +16,8 @@ from mubench._math.sparse import column_counts, column_moments, matmul, reciproc
 from mubench.methods._assay import Assay
 from mubench.methods._embedding import FEWEST_LINKED_GENES, Embedding, UnpairedData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_between, check_whole, refuse_repressive
-from mubench.methods.unpaired._reductions import without_batches
+from mubench.methods._settings import check_between, check_whole
+from mubench.methods.unpaired._reductions import refuse_repressive, without_batches
 
 
 @register(

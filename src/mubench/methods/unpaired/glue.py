@@ -20,9 +20,10 @@ from mubench._nn.training import Trainer, join_histories
 from mubench.methods._assay import Assay
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
+from mubench.methods._settings import check_settings
 from mubench.methods.unpaired._glue_model import Guidance, Modality, Problem, embed, init_model, loss
 from mubench.methods.unpaired._linked.reduce import weigh
-from mubench.methods.unpaired._neural import check_settings, growth, linked_features, planned_epochs
+from mubench.methods.unpaired._neural import growth, linked_features, planned_epochs
 from mubench.methods.unpaired._reductions import rna_pca
 
 _STEPS = 1200

@@ -7,7 +7,7 @@ import numpy as np
 from mubench._math.harmony import harmonise
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_between, check_whole
+from mubench.methods._settings import check_between, check_whole
 from mubench.methods.unpaired._reductions import stacked_pca, variable_shared_genes
 
 

@@ -12,8 +12,8 @@ from mubench._math.sparse import column_moments, reciprocal, scale, with_data
 from mubench.methods._assay import Assay
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_between, check_whole, refuse_repressive
-from mubench.methods.unpaired._reductions import variable_shared_genes
+from mubench.methods._settings import check_between, check_whole
+from mubench.methods.unpaired._reductions import refuse_repressive, variable_shared_genes
 
 _VOTERS = 20
 _FEWEST_IN_CLUSTER = 20

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from mubench._log import progress
+from mubench._math.blocks import serial_blas
 from mubench._math.dense import unit_rows
 from mubench._math.graph import neighbor_matrix
 from mubench._math.neighbors import nearest
 from mubench._math.sparse import matmul
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_whole
+from mubench.methods._settings import check_whole
 from mubench.methods.unpaired._linked.align import align
 from mubench.methods.unpaired._linked.balance import balance
 from mubench.methods.unpaired._linked.evidence import held_out_evidence
@@ -60,6 +61,7 @@ class LinkedOT:
     def __post_init__(self) -> None:
         check_whole(self, n_comps=2, n_genes=2, balance_rounds=0, refine_rounds=0, n_metacells=2)
 
+    @serial_blas()
     def __call__(self, data: UnpairedData, rng: np.random.Generator, anchors: Anchors | None = None) -> Embedding:
         with progress(None, "linked_ot", total=4) as steps:
             problem = pose(data, rng, n_comps=self.n_comps, n_genes=self.n_genes, anchors=anchors)

@@ -12,7 +12,8 @@ from mubench._nn.likelihoods import squared_mmd
 from mubench._nn.training import Step, Trainer
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._neural import check_settings, own_geometries
+from mubench.methods._settings import check_settings
+from mubench.methods.unpaired._neural import own_geometries
 
 _STEPS = 500
 _MOST_JUDGED_CELLS = 1000

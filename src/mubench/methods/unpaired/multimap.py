@@ -10,7 +10,7 @@ from mubench._math.layout import layout, principal_start
 from mubench._math.neighbors import nearest
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._checks import check_between, check_whole
+from mubench.methods._settings import check_between, check_whole
 from mubench.methods.unpaired._reductions import (
     atac_lsi,
     rna_pca,

@@ -18,7 +18,8 @@ from mubench._nn.likelihoods import relative_entropy, squared_distances, squared
 from mubench._nn.training import Step, Trainer
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._neural import check_settings, linked_features, planned_epochs
+from mubench.methods._settings import check_settings
+from mubench.methods.unpaired._neural import linked_features, planned_epochs
 from mubench.methods.unpaired._reductions import atac_lsi, rna_pca, without_batches
 
 _STEPS = 600

@@ -17,7 +17,8 @@ from mubench._nn.likelihoods import categorical
 from mubench._nn.training import Step, Trainer, join_histories
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._neural import check_settings, planned_epochs
+from mubench.methods._settings import check_settings
+from mubench.methods.unpaired._neural import planned_epochs
 from mubench.methods.unpaired._reductions import without_batches
 
 _STEPS = 300

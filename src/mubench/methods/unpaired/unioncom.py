@@ -19,7 +19,8 @@ from mubench._nn.likelihoods import relative_entropy, squared_distances
 from mubench._nn.training import Step, Trainer
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
-from mubench.methods.unpaired._neural import check_settings, own_geometries
+from mubench.methods._settings import check_settings
+from mubench.methods.unpaired._neural import own_geometries
 
 _RANK = 32
 _STEP_SIZE = 0.01

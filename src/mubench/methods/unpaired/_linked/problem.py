@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
+from mubench._log import logger
 from mubench._math.dense import residuals
 from mubench._math.normalise import standardise
-from mubench._math.sparse import column_counts, column_moments, reciprocal, rmatmul, row_sums
+from mubench._math.sparse import column_counts, column_moments, reciprocal, rmatmul, row_sums, with_data
+from mubench.methods._assay import Assay
 from mubench.methods._embedding import UnpairedData
 from mubench.methods.unpaired._linked.reduce import components, weigh
 
@@ -84,7 +86,8 @@ class Problem:
             # Given the cells' corrected positions, so that a type found in one batch is not taken for its effect.
             members = np.eye(self.batches.max() + 1)[self.batches]
             apart = residuals(members, np.column_stack([self.depth, self.atac]), weights)
-            effects = np.linalg.lstsq(apart.T * weights @ apart, apart.T * weights @ features, rcond=1e-6)[0]
+            ridge = 1e-6 * np.eye(members.shape[1])  # the batches sum to the intercept
+            effects = np.linalg.solve(apart.T * weights @ apart + ridge, apart.T * weights @ features)
             features = features - members @ effects
         return residuals(features, self.depth, weights)
 
@@ -93,13 +96,12 @@ def pose(
     data: UnpairedData, rng: np.random.Generator, *, n_comps: int, n_genes: int, anchors: Anchors | None = None
 ) -> Problem:
     """Reduce both modalities, and line up the links. Every linked gene counts, variable or not."""
-    if data.activity is None or data.atac.reduced is None:
-        data.atac.require("counts")
     variable = data.rna.take_features(data.rna.variable_features(n_genes))
     if len(variable.features) < 2:
         raise ValueError(f"The cells of {data.rna.name!r} do not differ from each other, so there is nothing to align.")
     rna = components(variable, weigh(variable), np.ones((variable.n_cells, 1)), rng)[:, :n_comps]
-    peaks, log_depth = weigh(data.atac), np.log(data.atac.depth)
+    counts = _peak_counts(data.atac)
+    peaks, log_depth = weigh(counts), np.log(counts.depth)
     depth = np.column_stack([np.ones(len(log_depth)), log_depth - log_depth.mean()])
     if data.graph is None:
         linked, activity = data.shared_genes()
@@ -111,3 +113,12 @@ def pose(
     expression = standardise(linked.log_normalised(None))[0]
     atac = components(data.atac, peaks, depth, rng)
     return Problem(rna, atac, peaks, expression, signal, data.sign * links, depth, data.atac.batches, anchors)
+
+
+def _peak_counts(atac: Assay) -> Assay:
+    """The counts; of TF-IDF and the like, which peaks are open, as that is all that they keep of the counts."""
+    atac.require("counts", "linear", "log")
+    if atac.scale == "counts":
+        return atac
+    logger.info("%r holds no counts, so only which peaks are open is used", atac.name)
+    return Assay.of(atac.name, with_data(atac.values, np.ones(atac.values.nnz, np.float32)), atac.features)

@@ -22,6 +22,7 @@ def main():
     parser.add_argument("--cache", type=Path, help="by default none for quick, and a new folder for published")
     parser.add_argument("--csv", type=Path, help="where to write the long table")
     parser.add_argument("--png", type=Path, help="where to write the heatmap")
+    parser.add_argument("--metric", help="show this one in the heatmap, for embeddings against transfers")
     arguments = parser.parse_args()
     for path in filter(None, (arguments.csv, arguments.png)):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,10 +38,12 @@ def main():
     if arguments.csv:
         mb.io.write_csv(table, arguments.csv)
     if arguments.png:
-        mb.pl.benchmark_heatmap(mdata).figure.savefig(arguments.png, dpi=150)
+        mb.pl.benchmark_heatmap(mdata, metric=arguments.metric).figure.savefig(arguments.png, dpi=150)
     headline = table.pivot(index="pipeline", columns="metric", values="value")[["foscttm", "accuracy"]]
     published_rank = mb.get.ranking(mdata, scheme="ranks")["rank"].rename("by the published ranks")
     print(ranking[COLUMNS].join([headline, published_rank]).round(3).to_string())
+    for step in ("linking", "embedding", "transfer"):
+        print(mb.get.ranking(mdata, by=step, scheme="ranks")[["rank", "score"]].round(3).to_string())
     print(mb.get.recommendation(mdata))
     report(f"{arguments.grid} grid on {arguments.data}", pipelines=int((~ranking["control"]).sum()), **times)
 

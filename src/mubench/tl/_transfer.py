@@ -99,8 +99,8 @@ def transfer(
     result = run_transfer(chosen, data, generator)
 
     params = {"label_key": label_key, "use_rep": use_rep, "reference": source, "target": target, "rng": rng}
-    params |= {"method": chosen.info.name, "settings": chosen.parameters}
-    store_transfer(mdata, target, key, result, labels.classes, asked, params)
+    how = {"method": chosen.info.name, "settings": chosen.parameters}
+    store_transfer(mdata, target, key, result, labels.classes, asked, params | how)
     return mdata if copy else None
 
 

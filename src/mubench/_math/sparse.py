@@ -96,20 +96,21 @@ def _blocks(matrix: csr_array) -> list[slice]:
 def _gather(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, dense: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
-    for row in range(start, stop):
-        target = out[row]
-        entry, end = indptr[row], indptr[row + 1]
-        while entry + 4 <= end:  # four rows at a time keep several cache misses in flight
-            a, b = dense[indices[entry]], dense[indices[entry + 1]]
-            c, d = dense[indices[entry + 2]], dense[indices[entry + 3]]
-            wa, wb, wc, wd = data[entry], data[entry + 1], data[entry + 2], data[entry + 3]
+    # Unsigned indices spare the test for negative ones; four rows at a time keep several cache misses in flight.
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    for row in range(np.uint64(start), np.uint64(stop)):
+        entry, end = np.uint64(indptr[row]), np.uint64(indptr[row + one])
+        while entry + four <= end:
+            a, b = np.uint64(indices[entry]), np.uint64(indices[entry + one])
+            c, d = np.uint64(indices[entry + two]), np.uint64(indices[entry + three])
+            wa, wb, wc, wd = data[entry], data[entry + one], data[entry + two], data[entry + three]
             for k in range(dense.shape[1]):
-                target[k] += wa * a[k] + wb * b[k] + wc * c[k] + wd * d[k]
-            entry += 4
+                out[row, k] += wa * dense[a, k] + wb * dense[b, k] + wc * dense[c, k] + wd * dense[d, k]
+            entry += four
         for rest in range(entry, end):
-            a, wa = dense[indices[rest]], data[rest]
+            a, wa = np.uint64(indices[rest]), data[rest]
             for k in range(dense.shape[1]):
-                target[k] += wa * a[k]
+                out[row, k] += wa * dense[a, k]
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

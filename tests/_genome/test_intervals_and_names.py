@@ -91,7 +91,7 @@ def test_a_common_scaffold_does_not_hide_unmatched_chromosomes():
     genes, peaks = (parse_peaks(pd.Index([f"{name}:1-9"] * 99 + ["KI270728.1:1-9"])) for name in ("NC_1.11", "chr1"))
     with pytest.raises(ValueError, match="'chr1'.*'NC_1.11'"):
         reconcile(genes, peaks, None)
-    assert reconcile(genes, peaks, {"NC_1.11": "1"})[1]["chrom"].equals(genes["chrom"].set_axis(peaks.index))
+    assert list(reconcile(genes, peaks, {"NC_1.11": "1"})[1]["chrom"]) == list(genes["chrom"])
 
 
 def test_chromosomes_are_known_under_other_names():

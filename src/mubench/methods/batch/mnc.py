@@ -17,7 +17,8 @@ from mubench.methods._settings import check_between, check_whole
     "batch",
     "mnc",
     use_when="ATAC, and very many cells: the quickest.",
-    departs="One k-means start in place of ten. Batches join from the largest to the smallest. RNA and protein start "
+    departs="Centres match among their 3 nearest, not 5, which pulled in cells of types that a batch lacks. "
+    "One k-means start in place of ten. Batches join from the largest to the smallest. RNA and protein start "
     "from PCA, on whose scale a cell follows its nearest matched centre.",
     citation="Zhang et al. 2024, doi:10.1038/s41592-023-02139-9",
 )
@@ -41,7 +42,7 @@ class MNC:
 
     n_comps: int = 30
     n_clusters: int = 40
-    k: int = 5
+    k: int = 3
     bandwidth: float = 0.005
     n_iter: int = 1
 

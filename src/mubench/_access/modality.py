@@ -1,6 +1,6 @@
 """The gateway: every function reads a modality's matrix, batches and embeddings through here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,11 @@ import pandas as pd
 from anndata import AnnData
 from anndata.utils import make_index_unique
 from mudata import MuData
+from scipy.sparse import csr_array
 
-from mubench._access.values import as_csr, classify, recover_counts
+from mubench._access.rows import has_cheap_rows
+from mubench._access.stream import PROBED_ABOVE, AssayStream, Decoder, probe
+from mubench._access.values import as_csr, check_fits, classify, find_units
 from mubench._log import examples, logger
 from mubench.methods._assay import Assay
 
@@ -50,16 +53,23 @@ def read_assay(
     mdata: MuData, name: str, *, layer: PerModality = None, batch_key: PerModality = None, use_rep: PerModality = None
 ) -> Assay:
     """Read and check one modality of a MuData."""
+    return open_assay(mdata, name, layer=layer, batch_key=batch_key, use_rep=use_rep).load()
+
+
+def open_assay(
+    mdata: MuData, name: str, *, layer: PerModality = None, batch_key: PerModality = None, use_rep: PerModality = None
+) -> AssayStream:
+    """The same, for work in blocks or on a sample: a large matrix is left where it is."""
     adata = get_modality(mdata, name)
     layer_name = name_for(mdata, name, layer, "layer")
     batch_name = name_for(mdata, name, batch_key, "batch_key")
     rep_name = name_for(mdata, name, use_rep, "use_rep")
     if isinstance(layer, str) and layer not in adata.layers and any(layer in a.layers for a in mdata.mod.values()):
-        assay = _counts_in_x(adata, name, layer)
+        stream = _counts_in_x(adata, name, layer)
     else:
-        assay = read_matrix(adata, name, layer=layer_name)
+        stream = open_matrix(adata, name, layer=layer_name)
     return replace(
-        assay,
+        stream,
         batches=None if batch_name is None else batch_codes(obs_column(mdata, name, batch_name, _BATCH_HINT), name),
         reduced=None if rep_name is None else read_coordinates(adata, name, rep_name),
     )
@@ -67,27 +77,36 @@ def read_assay(
 
 def read_matrix(adata: AnnData, name: str, *, layer: str | None = None) -> Assay:
     """Read and check an AnnData's values, preferring raw counts wherever they are kept or can be recovered."""
+    return open_matrix(adata, name, layer=layer).load()
+
+
+def open_matrix(adata: AnnData, name: str, *, layer: str | None = None) -> AssayStream:
+    """The same, for work in blocks or on a sample: a large matrix is left where it is."""
     if layer is not None and layer not in adata.layers:
         raise ValueError(f"{name!r} has no layer {layer!r}; it has {list(adata.layers)}. Correct `layer=`.")
     if 0 in adata.shape:
         raise ValueError(f"{name!r} is empty: {adata.n_obs} cells x {adata.n_vars} features. " + _EMPTY_HINT)
     features = feature_names(adata)
-    best: Assay | None = None
-    for place, matrix in [(f"layers[{layer!r}]", adata.layers[layer])] if layer else _candidates(adata):
-        values = as_csr(matrix, f"{place} of {name!r}", adata.obs_names)
-        scale = classify(values)
-        if best is None or scale == "counts" or (best.scale == "signed" and scale != "signed"):
-            best, source = Assay.of(name, values, features, scale), place
+    best: tuple[Any, Decoder, csr_array] | None = None
+    for place, matrix, columns in [(f"layers[{layer!r}]", adata.layers[layer], None)] if layer else _candidates(adata):
+        decoder = Decoder(name, features, "counts", f"{place} of {name!r}", adata.obs_names, columns)
+        matrix, seen = _look_at(matrix, decoder)
+        scale = classify(seen)
+        if best is None or scale == "counts" or (best[1].scale == "signed" and scale != "signed"):
+            best, source = (matrix, replace(decoder, scale=scale), seen), place
         if scale == "counts":
             break
     if best is None:
         raise ValueError(f"{name!r} has no `X`. Pass `layer=`, one of {list(adata.layers)}.")
+    matrix, decoder, seen = best
     if layer is None and source != "X":
         logger.info("X of %r holds no counts, so its %s is used", name, source)
-    if best.scale in ("linear", "log") and (counts := recover_counts(best.values)) is not None:
+    if decoder.scale in ("linear", "log") and (units := find_units(seen)) is not None:
         logger.info("%s of %r is normalised; the counts behind it were recovered", source, name)
-        return Assay.of(name, counts, features)
-    return best
+        decoder, seen = replace(decoder, scale="counts", units=units), units.counts(seen)
+    if seen.shape[0] == adata.n_obs:
+        return AssayStream.of(Assay.of(name, seen, features, decoder.scale))
+    return AssayStream(matrix, decoder, seen.nnz / seen.shape[0])
 
 
 def feature_names(adata: AnnData) -> pd.Index:
@@ -174,27 +193,40 @@ def placed_cells(adata: AnnData, coordinates: np.ndarray) -> np.ndarray:
     return np.flatnonzero(~(flagged & ~coordinates.any(axis=1)))
 
 
-def _counts_in_x(adata: AnnData, name: str, layer: str) -> Assay:
+def _look_at(matrix: Any, decoder: Decoder) -> tuple[Any, csr_array]:
+    """A matrix in a form whose rows can be read, and all of its values or, if it is large, some."""
+    names = decoder.cell_names
+    if len(names) <= PROBED_ABOVE:
+        return matrix, decoder.values(matrix, slice(None))
+    if not has_cheap_rows(matrix):
+        if hasattr(matrix, "group"):
+            check_fits(matrix.group["data"].shape[0], decoder.place)
+        matrix = as_csr(matrix, decoder.place, names)
+    return matrix, decoder.values(probe(matrix, decoder.place, names), slice(None))
+
+
+def _counts_in_x(adata: AnnData, name: str, layer: str) -> AssayStream:
     """The counts of a modality that needs no `layer`, unlike another, since it was never normalised."""
-    if adata.X is None or classify(as_csr(adata.X, f"X of {name!r}", adata.obs_names)) != "counts":
+    decoder = Decoder(name, adata.var_names, "counts", f"X of {name!r}", adata.obs_names)
+    if adata.X is None or classify(_look_at(adata.X, decoder)[1]) != "counts":
         raise ValueError(
             f"{name!r} has no layer {layer!r}, only {list(adata.layers)}, and no counts in `X`. "
             "Give `layer=` for each modality on its own."
         )
     logger.info("%r has no layer %r, so the counts in its X are used", name, layer)
-    return read_matrix(adata, name)
+    return open_matrix(adata, name)
 
 
-def _candidates(adata: AnnData) -> Any:
-    """Where counts may be, in the order of preference. Each is read only if the earlier ones hold none."""
+def _candidates(adata: AnnData) -> Iterator[tuple[str, Any, np.ndarray | None]]:
+    """Where counts may be, in the order of preference, with the features' columns if there are others too."""
     if adata.X is not None:
-        yield "X", adata.X
+        yield "X", adata.X, None
     for layer in _COUNT_LAYERS:
         if layer in adata.layers:
-            yield f"layers[{layer!r}]", adata.layers[layer]
+            yield f"layers[{layer!r}]", adata.layers[layer], None
     raw = adata.raw
     if raw is not None and raw.var_names.is_unique and adata.var_names.isin(raw.var_names).all():
-        yield "raw.X", raw.X[:, raw.var_names.get_indexer(adata.var_names)]
+        yield "raw.X", raw.X, raw.var_names.get_indexer(adata.var_names)
 
 
 def name_for(mdata: MuData, name: str, option: PerModality, keyword: str) -> str | None:

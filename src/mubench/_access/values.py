@@ -1,27 +1,24 @@
 """Bring any matrix to one sparse form, and tell counts from normalised values."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, issparse
 
+from mubench._access.rows import in_memory
 from mubench._log import examples
 from mubench._math.blocks import row_blocks
 from mubench._math.sparse import reciprocal, row_sums, scale, with_data
 from mubench.methods._assay import Scale
 
 _LARGEST_LOG = 20  # log1p of any real expression value is smaller
+_BYTES_PER_ENTRY = 12  # an index, a value, and the value as it was read
 
 
 def as_csr(matrix: Any, place: str, cell_names: pd.Index) -> csr_array:
     """Any matrix as a canonical CSR array of finite float32. It may share memory with the input, which is unchanged."""
-    if hasattr(matrix, "to_memory"):
-        matrix = matrix.to_memory()
-    elif hasattr(matrix, "compute"):
-        matrix = matrix.compute()
-    if not issparse(matrix):
-        matrix = np.asarray(matrix)
+    matrix = in_memory(matrix)
     if matrix.dtype.kind not in "biuf":
         raise ValueError(f"{place} holds {matrix.dtype} values, not numbers. Convert it with `.astype('float32')`.")
     with np.errstate(over="ignore"):  # reported below, as infinity
@@ -53,27 +50,48 @@ def classify(values: csr_array) -> Scale:
     return "linear" if equal_totals or values.data.max() > _LARGEST_LOG else "log"
 
 
-def recover_counts(values: csr_array) -> csr_array | None:
-    """Undo a scaling per cell, with or without `log1p`, if that gives whole numbers; else None.
+def check_fits(n_entries: float, place: str) -> None:
+    """Refuse to read a matrix that the machine's memory cannot hold."""
+    import psutil
+
+    if (needed := n_entries * _BYTES_PER_ENTRY) > (memory := psutil.virtual_memory().total):
+        raise ValueError(
+            f"This step reads all of {place}, which needs about {needed / 1e9:,.0f} GB; the machine has "
+            f"{memory / 1e9:,.0f} GB. Pass fewer cells. The default embedding and transfer need far less, if the "
+            "counts are stored by row (CSR) and you leave out `copy=True`."
+        )
+
+
+class Units(NamedTuple):
+    """A scaling per cell, with a logarithm of this base or none.
 
     Nearly every cell has some feature that was seen once, so its smallest value is its unit.
     """
-    for log_base in (None, np.e, 2):
-        if log_base is not None and values.data.max() > _LARGEST_LOG:
-            break
-        if _in_units(values[:200], log_base) is not None and (counts := _in_units(values, log_base)) is not None:
-            return counts
-    return None
+
+    log_base: float | None
+
+    def counts(self, values: csr_array) -> csr_array:
+        """The counts behind the values."""
+        return with_data(values, np.rint(self._multiples(values)))
+
+    def fit(self, values: csr_array) -> bool:
+        """Whether undoing it gives whole numbers."""
+        multiples = self._multiples(values)
+        whole = np.rint(multiples)
+        fractional = row_sums(with_data(values, np.abs(multiples - whole) > 0.02 + 1e-5 * whole)) > 0
+        # Large float32 values all look whole.
+        return bool(fractional.mean() <= 0.02 and (not len(whole) or np.median(whole[:100_000]) <= 100))
+
+    def _multiples(self, values: csr_array) -> np.ndarray:
+        if self.log_base is not None:
+            values = with_data(values, np.expm1(values.data * np.float32(np.log(self.log_base))))
+        filled = np.diff(values.indptr) > 0
+        unit = np.zeros(len(filled))
+        unit[filled] = np.minimum.reduceat(values.data, values.indptr[:-1][filled])
+        return scale(values, rows=reciprocal(unit)).data
 
 
-def _in_units(values: csr_array, log_base: float | None) -> csr_array | None:
-    linear = values if log_base is None else with_data(values, np.expm1(values.data * np.float32(np.log(log_base))))
-    filled = np.diff(linear.indptr) > 0
-    unit = np.zeros(len(filled))
-    unit[filled] = np.minimum.reduceat(linear.data, linear.indptr[:-1][filled])
-    counts = scale(linear, rows=reciprocal(unit))
-    whole = np.rint(counts.data)
-    fractional = row_sums(with_data(counts, np.abs(counts.data - whole) > 0.02 + 1e-5 * whole)) > 0
-    if fractional.mean() > 0.02 or np.median(whole[:100_000]) > 100:  # large float32 values all look whole
-        return None
-    return with_data(counts, whole)
+def find_units(values: csr_array) -> Units | None:
+    """The normalisation whose undoing gives whole numbers, if there is one."""
+    log_bases = [None] if values.data.max() > _LARGEST_LOG else [None, np.e, 2]
+    return next((units for units in map(Units, log_bases) if units.fit(values[:200]) and units.fit(values)), None)

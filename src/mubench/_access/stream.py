@@ -1,0 +1,171 @@
+"""A modality that is left where it is, and read in row blocks. `modality.open_assay` and `open_matrix` make one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, vstack
+
+from mubench._access.rows import blocks_of, is_in_memory, map_rows
+from mubench._access.values import Units, as_csr, check_fits, classify
+from mubench._log import examples, progress
+from mubench._math.sampling import draw_from_each
+from mubench.methods._assay import Assay, Scale
+
+Result = TypeVar("Result")
+
+PROBED_ABOVE = 20_000
+"""Of a matrix with more cells, only some are read to tell what it holds."""
+
+_PROBED_RUNS, _RUN_LENGTH = 16, 128
+_BLOCK_ENTRIES = 2**22
+_FEWEST_PER_BATCH = 100
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Turns rows of a stored matrix into checked values, in the same way for every block.
+
+    Attributes
+    ----------
+    name, features, scale
+        As in :class:`Assay`.
+    place
+        What to call the matrix in messages.
+    cell_names
+        For messages too.
+    columns
+        The features' positions in the matrix, if it has others as well.
+    units
+        How to recover counts, if the matrix is normalised.
+    """
+
+    name: str
+    features: pd.Index
+    scale: Scale
+    place: str
+    cell_names: pd.Index
+    columns: np.ndarray | None = None
+    units: Units | None = None
+
+    def values(self, matrix: Any, rows: slice) -> csr_array:
+        """The values of `matrix`, which holds these rows."""
+        values = as_csr(matrix, self.place, self.cell_names[rows])
+        if self.columns is not None:
+            values = values[:, self.columns]
+            values.sort_indices()
+        return values if self.units is None else self.units.counts(values)
+
+    def block(self, matrix: Any, rows: slice) -> Assay:
+        """The same as an assay, which must be on the scale of the other blocks."""
+        values = self.values(matrix, rows)
+        found = classify(values)
+        if (found == "signed" and self.scale != "signed") or (found, self.scale) == ("log", "counts"):
+            raise ValueError(
+                f"{self.place} mixes scales: unlike the rest, some of the cells {examples(self.cell_names[rows])} are "
+                f"{'scaled' if found == 'signed' else 'normalised'}. Pass `layer=` with raw counts for all cells."
+            )
+        return Assay.of(self.name, values, self.features, self.scale)
+
+
+@dataclass(frozen=True)
+class AssayStream:
+    """An :class:`Assay` whose values are read only when they are asked for, and never changed.
+
+    Attributes
+    ----------
+    matrix
+        Cells x features, in memory, in HDF5, in Zarr or in Dask.
+    decoder
+        What its rows mean.
+    row_size
+        The stored entries of an average cell.
+    loaded
+        The whole assay, if it is so small that it was read at once.
+    batches, reduced
+        As in :class:`Assay`.
+    """
+
+    matrix: Any
+    decoder: Decoder
+    row_size: float
+    loaded: Assay | None = None
+    batches: np.ndarray | None = None
+    reduced: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, assay: Assay) -> "AssayStream":
+        """An assay that is in memory already."""
+        decoder = Decoder(assay.name, assay.features, assay.scale, repr(assay.name), pd.RangeIndex(assay.n_cells))
+        return cls(assay.values, decoder, assay.values.nnz / max(assay.n_cells, 1), assay, assay.batches, assay.reduced)
+
+    @property
+    def name(self) -> str:
+        """What to call it in messages."""
+        return self.decoder.name
+
+    @property
+    def features(self) -> pd.Index:
+        """Unique feature names."""
+        return self.decoder.features
+
+    @property
+    def n_cells(self) -> int:
+        """The number of rows."""
+        return int(self.matrix.shape[0])
+
+    def load(self) -> Assay:
+        """All cells at once, or an error if they would not fit in memory."""
+        assay = self.loaded
+        if assay is None:
+            if not is_in_memory(self.matrix):
+                check_fits(self.n_cells * self.row_size, self.decoder.place)
+            values = self.decoder.values(self.matrix, slice(None))
+            scale = classify(values) if self.decoder.scale == "counts" else self.decoder.scale
+            assay = Assay.of(self.name, values, self.features, scale)
+        return replace(assay, batches=self.batches, reduced=self.reduced)
+
+    def map(self, work: Callable[[Assay, slice], Result], description: str = "reading") -> Iterator[Result]:
+        """`work(block, rows)` for each block of cells, in order, in threads or on a Dask client's workers.
+
+        Blocks have no `batches` and no `reduced`. `work` may be pickled, so it should hold only what it needs.
+        """
+        blocks = blocks_of(self.matrix, int(self.row_size), _BLOCK_ENTRIES)
+        results = map_rows(self.matrix, blocks, partial(_on_block, self.decoder, work))
+        return iter(progress(results, f"{description} {self.name}", total=len(blocks)))
+
+    def take_cells(self, positions: np.ndarray) -> Assay:
+        """These cells, whose positions must rise, in memory. The pass checks all the others too."""
+        if self.loaded is not None or len(positions) == self.n_cells:
+            return self.load().take_cells(positions)
+        values = csr_array(vstack(list(self.map(partial(_picked, positions))), format="csr"))
+        batches = None if self.batches is None else np.unique(self.batches[positions], return_inverse=True)[1]
+        reduced = None if self.reduced is None else self.reduced[positions]
+        return replace(Assay.of(self.name, values, self.features, self.decoder.scale), batches=batches, reduced=reduced)
+
+    def draw(self, n_cells: int, rng: np.random.Generator) -> np.ndarray:
+        """The positions of about `n_cells` random cells, with some of every batch; of all, if there are no more."""
+        if self.n_cells <= n_cells:
+            return np.arange(self.n_cells)
+        groups = np.zeros(self.n_cells, np.int64) if self.batches is None else self.batches
+        sizes = np.maximum(np.rint(np.bincount(groups) * (n_cells / self.n_cells)), _FEWEST_PER_BATCH)
+        return np.flatnonzero(draw_from_each(groups, sizes, rng))
+
+
+def probe(matrix: Any, place: str, cell_names: pd.Index) -> csr_array:
+    """Short runs of cells from all over a large matrix."""
+    starts = np.linspace(0, matrix.shape[0] - _RUN_LENGTH, _PROBED_RUNS).astype(int).tolist()
+    runs = [slice(start, start + _RUN_LENGTH) for start in starts]
+    return csr_array(vstack([as_csr(matrix[rows], place, cell_names[rows]) for rows in runs], format="csr"))
+
+
+def _on_block(decoder: Decoder, work: Callable[[Assay, slice], Result], matrix: Any, rows: slice) -> Result:
+    return work(decoder.block(matrix, rows), rows)
+
+
+def _picked(positions: np.ndarray, block: Assay, rows: slice) -> csr_array:
+    first, last = np.searchsorted(positions, [rows.start, rows.stop])
+    return block.values[positions[first:last] - rows.start]

@@ -15,13 +15,17 @@ logger = logging.getLogger("mubench")
 _PACKAGE_FOLDER = str(Path(__file__).parent)
 
 
+class MubenchWarning(UserWarning):
+    """The category of all our warnings. They point at the caller's line, so a filter by module would miss them."""
+
+
 def warn(message: str) -> None:
     """Warn about a doubtful result, pointing at the user's line."""
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    warnings.warn(message, MubenchWarning, stacklevel=level)
 
 
 def progress(iterable: Iterable[Any] | None, description: str, **options: Any) -> tqdm:

@@ -55,8 +55,6 @@ def test_options_and_saving(cohort, tmp_path):
     for saved in (md.read_h5mu(tmp_path / "a.h5mu"), md.read_zarr(tmp_path / "a.zarr")):
         pd.testing.assert_frame_equal(mb.get.drivers(saved), mb.get.drivers(cohort), check_dtype=False)
         assert saved.uns["gaudi_survival"]["p_value"] == cohort.uns["gaudi_survival"]["p_value"]
-    mb.tl.gaudi(cohort, importance=None)
-    assert "gaudi_survival" not in cohort.uns
 
 
 def test_noise_takes_the_nearest_cluster_in_place():

@@ -13,6 +13,7 @@ from mudata import MuData
 from scipy.sparse import csr_array, issparse
 
 from mubench._access.modality import PerModality, get_modalities, name_for
+from mubench._access.outdated import set_aside_results
 from mubench._access.values import as_csr, classify
 from mubench._log import examples, logger
 from mubench._math.normalise import log_normalise
@@ -165,19 +166,21 @@ def spread_rows(values: np.ndarray, rows: np.ndarray, n_rows: int, fill: float =
 
 
 def store_factors(mdata: MuData, key: str, cohort: Cohort, result: Factors, weights: str) -> None:
-    """Write factors, clusters, and the features' `weights`; and remove what an earlier result of that name left."""
+    """Write factors, clusters, and the features' `weights`, in place of an earlier result of that name."""
     rows, clusters = sample_rows(mdata, cohort.samples), np.asarray(result.clusters)
     numbers, codes = np.unique(clusters, return_inverse=True)
-    mdata.obsm[f"X_{key}"] = spread_rows(result.factors, rows, mdata.n_obs)
-    mdata.obs[key] = pd.Categorical.from_codes(
+    factors = spread_rows(result.factors, rows, mdata.n_obs)
+    named = pd.Categorical.from_codes(
         spread_rows(codes, rows, mdata.n_obs, -1).astype(int), [str(number) for number in numbers]
     )
+    same_clusters = key in mdata.obs and named.equals(mdata.obs[key].array)
+    if not (same_clusters and np.array_equal(mdata.obsm.get(f"X_{key}", []), factors, equal_nan=True)):
+        set_aside_results(mdata, "key", key)
+    mdata.obsm[f"X_{key}"], mdata.obs[key] = factors, named
     if result.votes is not None:
         mdata.obs[f"{key}_votes"] = spread_rows(result.votes, rows, mdata.n_obs)
     elif f"{key}_votes" in mdata.obs:
         del mdata.obs[f"{key}_votes"]
-    for analysis in ("survival", "cox", "clinical", "de", "enrichment", "de_enrichment"):
-        mdata.uns.pop(f"{key}_{analysis}", None)
     for name, adata in mdata.mod.items():
         for kind in (LOADINGS, METAGENES, COMBINED):
             values = {weights: result.loadings, COMBINED: result.combined}.get(kind, {}).get(name)

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from mudata import MuData
 
+from mubench._access.outdated import PREFIX
 from mubench._access.store import read_record
 from mubench._math.survival import LifeTables
 from mubench.metrics._outcomes import SIGNIFICANT
@@ -83,7 +84,8 @@ def cox(mdata: MuData, keys: str | Sequence[str] | None = None, *, ax: Axes | No
     >>> mb.pl.cox(mdata).get_xticklabels()[0].get_text()
     'mcia'
     """
-    keys = [keys] if isinstance(keys, str) else keys or [key for key in mdata.uns if key.endswith("_cox")]
+    current = [key for key in mdata.uns if key.endswith("_cox") and not key.startswith(PREFIX)]
+    keys = [keys] if isinstance(keys, str) else keys or current
     entries = [read_record(mdata.uns, key, "mb.tl.cox") for key in keys or ["gaudi_cox"]]
     ax = get_axes(ax, (0.8 * len(entries) + 2, 3.5))
     for position, (entry, shade) in enumerate(zip(entries, colors(len(entries)), strict=True)):

@@ -10,10 +10,12 @@ from mudata import MuData
 from mubench._access.activity import ACTIVITY, frame_as_adata, store_activity
 from mubench._access.modality import feature_names, get_modalities, obs_column, read_matrix
 from mubench._access.names import genes_as_in
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import writable
 from mubench._log import examples, logger
 
 
+@all_or_nothing
 def add_activity(
     mdata: MuData,
     activity: AnnData | pd.DataFrame,

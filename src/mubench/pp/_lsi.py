@@ -6,6 +6,7 @@ from mudata import MuData
 from scipy.sparse import csr_matrix
 
 from mubench._access.modality import get_modality, read_matrix
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, writable
 from mubench._math import lsi as _lsi
 from mubench._math.dense import unit_rows
@@ -13,6 +14,7 @@ from mubench._math.lsi import Variant
 from mubench.methods.unpaired._reductions import weighted_once
 
 
+@all_or_nothing
 def tfidf(
     data: AnnData | MuData,
     variant: Variant = "signac",
@@ -69,6 +71,7 @@ def tfidf(
     return data if copy else None
 
 
+@all_or_nothing
 def lsi(
     data: AnnData | MuData,
     variant: Variant = "signac",

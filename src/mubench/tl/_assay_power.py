@@ -5,6 +5,7 @@ import numpy as np
 from mubench._access.atlas import Cells, LabelKey, as_genes, group_names, read_atlas
 from mubench._access.atlas_tables import table_record
 from mubench._access.modality import PerModality
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, writable
 from mubench._log import logger
 from mubench.methods._labelled import on_shared_genes
@@ -14,6 +15,7 @@ from mubench.methods._settings import check_counts
 from mubench.metrics._checks import UndefinedMetricError
 
 
+@all_or_nothing
 def assay_power(
     data: Cells,
     label_key: LabelKey,

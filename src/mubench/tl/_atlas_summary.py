@@ -21,6 +21,7 @@ from mubench._access.atlas_embedding import read_pooled
 from mubench._access.atlas_tables import table_record
 from mubench._access.columns import obs_columns
 from mubench._access.modality import PerModality
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, writable
 from mubench._log import examples
 from mubench._math.sampling import stratified_split
@@ -33,6 +34,7 @@ from mubench.methods.transfer.scomm import ScOMM
 _TRAIN_SHARE = 0.7
 
 
+@all_or_nothing
 def atlas_summary(
     data: Cells,
     label_key: LabelKey,

@@ -11,6 +11,7 @@ from mudata import MuData
 from mubench._access.bulk_truth import Clinical
 from mubench._access.fragments import FragmentFiles
 from mubench._access.modality import PerModality
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, writable
 from mubench._access.studies import Grid, Reading, chosen_tasks, prepare_studies
 from mubench._benchmark.execute import Runner
@@ -23,6 +24,7 @@ from mubench.methods._profiles import Kind
 Data = TypeVar("Data", MuData, AnnData)
 
 
+@all_or_nothing
 def benchmark(
     mdata: Data,
     *,

@@ -6,10 +6,12 @@ from mudata import MuData
 
 from mubench._access.omics import read_factors
 from mubench._access.patients import followed_up, patient_table, read_annotations, read_outcome
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import record, writable
 from mubench.metrics._outcomes import BINS, association_table, cox_table, links_of
 
 
+@all_or_nothing
 def cox(
     mdata: MuData,
     key: str = "gaudi",
@@ -58,6 +60,7 @@ def cox(
     return mdata if copy else None
 
 
+@all_or_nothing
 def clinical_association(
     mdata: MuData,
     annotations: str | Sequence[str],

@@ -7,11 +7,13 @@ from mudata import MuData
 from mubench._access.modality import PerModality
 from mubench._access.omics import chosen_omics, dense, most_variable, read_omic
 from mubench._access.patients import label_column, patient_table
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import record, writable
 from mubench._log import examples
 from mubench._math.moderated import moderated_t
 
 
+@all_or_nothing
 def differential_expression(
     mdata: MuData,
     omic: str,

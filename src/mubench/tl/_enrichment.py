@@ -7,6 +7,7 @@ import pandas as pd
 from mudata import MuData
 
 from mubench._access.omics import chosen_omics, read_weights
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, read_record, record, writable
 from mubench._files import FilePath
 from mubench._log import examples, progress
@@ -15,6 +16,7 @@ from mubench.metrics._enrichment import GeneSets, gsea
 from mubench.metrics._outcomes import links_of
 
 
+@all_or_nothing
 def enrichment(
     mdata: MuData,
     gene_sets: FilePath | GeneSets,

@@ -7,11 +7,13 @@ from mudata import MuData
 
 from mubench._access.modality import PerModality
 from mubench._access.omics import LOADINGS, METAGENES, N_FEATURES, chosen_omics, read_cohort, sample_rows, store_factors
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, writable
 from mubench.methods._bulk import check_cluster_count, run_bulk, with_factors
 from mubench.methods._registry import MethodLike, resolve
 
 
+@all_or_nothing
 def factorize(
     mdata: MuData,
     method: MethodLike = "mcia",

@@ -10,6 +10,7 @@ from mubench._access.atlas_tables import table_record
 from mubench._access.cells import single_modality
 from mubench._access.genes import read_peaks
 from mubench._access.modality import PerModality, feature_names
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import writable
 from mubench._log import examples
 from mubench.methods._labelled import concatenated
@@ -17,6 +18,7 @@ from mubench.methods._markers import marker_tables, top_elements
 from mubench.methods._settings import check_counts
 
 
+@all_or_nothing
 def find_markers(
     data: Cells,
     label_key: LabelKey,
@@ -81,6 +83,7 @@ def find_markers(
     return data if copy else None
 
 
+@all_or_nothing
 def specific_elements(
     data: Cells,
     label_key: str,

@@ -11,6 +11,7 @@ from mubench._access.labels import encode_labels
 from mubench._access.modality import PerModality
 from mubench._access.omics import N_FEATURES, read_cohort
 from mubench._access.patients import sample_column
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, writable
 from mubench._log import progress
 from mubench.methods._bulk import NOISE
@@ -20,6 +21,7 @@ from mubench.metrics._clusters import purity
 from mubench.tl._factorize import factorize
 
 
+@all_or_nothing
 def gaudi(
     mdata: MuData,
     *,
@@ -118,6 +120,7 @@ def gaudi(
     )
 
 
+@all_or_nothing
 def gaudi_strategies(
     mdata: MuData,
     strategies: Sequence[str] | None = None,

@@ -13,6 +13,7 @@ from mubench._access.atlas_tables import table_record
 from mubench._access.cells import single_modality
 from mubench._access.labels import UNKNOWN
 from mubench._access.modality import PerModality
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, writable
 from mubench._log import examples
 from mubench._math.cluster import leiden
@@ -24,6 +25,7 @@ from mubench.methods._markers import marker_tables
 from mubench.methods._settings import check_counts
 
 
+@all_or_nothing
 def harmonize_labels(
     data: Cells,
     label_key: str,
@@ -114,6 +116,7 @@ def harmonize_labels(
     return data if copy else None
 
 
+@all_or_nothing
 def recluster(
     data: Cells,
     label_key: LabelKey,

@@ -8,6 +8,7 @@ from mudata import MuData
 from scipy.sparse import coo_array
 
 from mubench._access.modality import PerModality, placed_cells, read_joint
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, writable
 from mubench._access.transfer_assays import is_repressive
 from mubench._access.unpaired import add_linking, read_unpaired
@@ -24,6 +25,7 @@ _RELIABLE = 0.05
 _FEWEST_METACELLS = 3
 
 
+@all_or_nothing
 def integration_consistency(
     mdata: MuData,
     use_rep: str = "X_joint",

@@ -12,6 +12,7 @@ from mubench._access.gene_choice import choose_genes
 from mubench._access.linking import read_linking_data
 from mubench._access.modality import PerModality, placed_cells, read_joint
 from mubench._access.peak_links import PEAK_LINKS, atac_label_column, read_types
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, writable
 from mubench._access.transfer_assays import is_repressive
 from mubench._access.unpaired import read_unpaired
@@ -23,6 +24,7 @@ from mubench.methods._peak_links import FEWEST_BACKGROUND, FEWEST_GROUPS, Groups
 _MOST_METACELLS = 100
 
 
+@all_or_nothing
 def link_peaks(
     mdata: MuData,
     label_key: str | None = None,
@@ -144,7 +146,9 @@ def link_peaks(
 
     params = {"label_key": label_key, "atac_label_key": atac_label_key, "genes": None if genes is None else asked}
     params |= {"window": window, "min_cells": min_cells, "match": match or None, "repressive": repressive}
-    params |= {"n_metacells": n_metacells, "use_rep": use_rep, "metric": metric, "layer": layer}
+    on_embedding = atac_label_key is None or atac_label_key.endswith(("_pred", "_best"))
+    params |= {"n_metacells": n_metacells, "use_rep": use_rep if on_embedding else None}
+    params |= {"metric": metric, "layer": layer}
     mdata.uns[key_added] = record(params | {"rna": rna, "atac": atac, "rng": rng}, n_groups=n_groups, links=links)
     return mdata if copy else None
 

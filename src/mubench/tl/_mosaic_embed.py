@@ -8,6 +8,8 @@ from mudata import MuData
 
 from mubench._access.cells import empty_flags, named_pairs
 from mubench._access.modality import PerModality
+from mubench._access.outdated import set_aside
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, store_obs, writable
 from mubench._access.store_cells import store_by_name
 from mubench._access.unpaired import add_linking, read_unpaired
@@ -16,6 +18,7 @@ from mubench.methods._mosaic import MosaicData, run_mosaic, usable_pairs
 from mubench.methods._registry import MethodLike, resolve
 
 
+@all_or_nothing
 def mosaic_embed(
     mdata: MuData,
     method: MethodLike = "linked_ot",
@@ -85,6 +88,7 @@ def mosaic_embed(
     entry = record(params, n_pairs=n_pairs, details=result.details)
     names = mdata.mod[rna].obs_names.append(mdata.mod[atac].obs_names)
     once = ~names.duplicated()
+    set_aside(mdata, key_added, {rna: result.rna, atac: result.atac})
     store_by_name(mdata, key_added, names[once], np.vstack([result.rna, result.atac])[once])
     for assay, cells in ((profiles.rna, result.rna), (profiles.atac, result.atac)):
         mdata.mod[assay.name].obsm[key_added] = cells

@@ -8,6 +8,8 @@ from mudata import MuData
 
 from mubench._access.cells import empty_flags, modality_names, read_paired
 from mubench._access.modality import PerModality
+from mubench._access.outdated import set_aside
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, store_obs, writable
 from mubench._access.store_cells import store_by_name, store_graph
 from mubench.methods._cell_embedding import run_on_cells
@@ -15,6 +17,7 @@ from mubench.methods._profiles import Kind
 from mubench.methods._registry import MethodLike, resolve
 
 
+@all_or_nothing
 def paired_embed(
     mdata: MuData,
     method: MethodLike = "multi_spectral",
@@ -87,6 +90,7 @@ def paired_embed(
     params |= {"batch_key": batch_key, "layer": layer, "use_rep": use_rep, "rng": rng}
     entry = record(params, details=result.details, has_graph=result.graph is not None)
     placed, earlier = np.asarray(data.measured().any(axis=1)), mdata.uns.get(key_added)
+    set_aside(mdata, key_added, {None: result.cells[cells.get_indexer(mdata.obs_names)]})
     store_by_name(mdata, key_added, cells, result.cells)
     for name in names:
         if isinstance(earlier, Mapping) and earlier.get("has_graph"):

@@ -8,6 +8,7 @@ import pandas as pd
 from mudata import MuData
 
 from mubench._access.modality import feature_names, get_modalities
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, read_record, record, writable
 from mubench._log import examples, logger
 from mubench._math.dense import unit_rows
@@ -18,6 +19,7 @@ _NULL_SIZE = 200_000
 _MOST_PERMUTATIONS = 1000
 
 
+@all_or_nothing
 def regulatory_inference(
     mdata: MuData,
     use_rep: str | Sequence[str] = "X_joint",

@@ -23,6 +23,7 @@ from mubench._access.classifier import (
     usable_cells,
 )
 from mubench._access.modality import PerModality
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, read_record, writable
 from mubench._access.transferred import store_transfer
 from mubench.methods._assay import Assay
@@ -34,6 +35,7 @@ from mubench.metrics._classifier import class_report
 _CHANCE_OVERLAP = 0.1  # unrelated runs share a few barcodes
 
 
+@all_or_nothing
 def scomm(
     data: Cells,
     label_key: str,
@@ -146,6 +148,7 @@ def scomm(
     return target if copy else None
 
 
+@all_or_nothing
 def scomm_predict(
     data: Cells,
     fitted: Cells,

@@ -14,6 +14,7 @@ from mubench._access.classifier import (
 )
 from mubench._access.labels import read_labels, read_pairs
 from mubench._access.modality import PerModality
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, writable
 from mubench._log import progress
 from mubench._math.sampling import stratified_split
@@ -23,6 +24,7 @@ from mubench.metrics._classifier import class_report
 from mubench.metrics._labels import accuracy, balanced_accuracy
 
 
+@all_or_nothing
 def scomm_modes(
     mdata: MuData,
     label_key: str,

@@ -8,6 +8,7 @@ from anndata import AnnData
 from mudata import MuData
 
 from mubench._access.cells import read_single
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, writable
 from mubench._access.store_cells import store_single
 from mubench.methods._cell_embedding import check_cells
@@ -16,6 +17,7 @@ from mubench.methods._profiles import Kind
 Data = TypeVar("Data", AnnData, MuData)
 
 
+@all_or_nothing
 def spectral(
     data: Data,
     n_comps: int = 30,

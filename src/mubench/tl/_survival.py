@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 
 from mubench._access.omics import read_factors
 from mubench._access.patients import followed_up, label_column, patient_table, read_outcome
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, writable
 from mubench._log import logger
 from mubench._math.survival import LifeTables, Median, extreme_groups_p
@@ -18,6 +19,7 @@ from mubench.metrics._outcomes import all_groups_p
 _MOST_CLUSTERS = 100
 
 
+@all_or_nothing
 def survival(
     mdata: MuData | pd.DataFrame,
     key: str = "gaudi",

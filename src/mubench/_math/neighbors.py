@@ -1,14 +1,26 @@
-"""The nearest-neighbour search: exact, in blocks, with memory linear in cells."""
+"""The nearest-neighbour search: exact for few cells, approximate for many, with memory linear in cells."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numba
 import numpy as np
 
+from mubench._log import logger, progress
 from mubench._math.blocks import map_blocks, row_blocks
 from mubench._math.dense import unit_rows
 
 Metric = Literal["euclidean", "cosine"]
+
+MOST_EXACT_ROWS, MOST_EXACT_QUERIES = 20_000, 5_000
+"""A search is exact unless it has more reference rows and more queries than these."""
+
+_RECALL = 0.96
+# In noise of many dimensions, thousands of cells are almost equally near, and a high recall would take quadratic time.
+# So once a query is compared with this many rows, neighbours that are this much farther than the true ones will do.
+_USUAL_EFFORT, _EXCESS = 8_000, 0.02
 
 _QUERY_TILE = 256
 _REFERENCE_TILE = 1024  # a tile of scores stays in the processor's cache
@@ -21,54 +33,138 @@ class Neighbors(NamedTuple):
     distances: np.ndarray
 
 
+class _Search(NamedTuple):
+    """Rows made ready for products: the nearest to `left` has the lowest `offsets - right @ left`."""
+
+    left: np.ndarray
+    right: np.ndarray
+    offsets: np.ndarray
+    metric: Metric
+    k: int
+    within: bool
+
+    def exact(self, rows: np.ndarray) -> Neighbors:
+        """Compare these queries with every row."""
+        found, costs = np.zeros((len(rows), self.k), np.int32), np.full((len(rows), self.k), np.inf, np.float32)
+        left, selves = self.left[rows], rows if self.within else np.full(len(rows), -1)
+        for start in range(0, len(self.right), _REFERENCE_TILE):
+            tile = slice(start, start + _REFERENCE_TILE)
+            _keep_best(left @ self.right[tile].T, self.offsets[tile], start, selves, found, costs)
+        if self.metric == "cosine":
+            return _nearest_first(found, np.clip(costs + 1, 0, 2))
+        return self.measured(rows, found)
+
+    def measured(self, rows: np.ndarray, found: np.ndarray) -> Neighbors:
+        """The true distances from these queries to what was found."""
+        distances = np.empty(found.shape, np.float32)
+        _measure(self.left[rows], self.right, found, self.metric == "cosine", distances)
+        return _nearest_first(found, distances)
+
+
 def nearest(
-    query: np.ndarray, reference: np.ndarray | None = None, *, k: int, metric: Metric = "euclidean"
+    query: np.ndarray,
+    reference: np.ndarray | None = None,
+    *,
+    k: int,
+    metric: Metric = "euclidean",
+    exact: bool = False,
 ) -> Neighbors:
     """The `k` nearest rows of `reference`, or all of them if there are fewer.
 
-    Without a reference, the nearest *other* rows of the query itself.
+    Without a reference, the nearest *other* rows of the query itself. Unless `exact`, a large search misses some
+    neighbours and takes the next nearest; the distances are always those of the rows returned.
     """
-    within = reference is None
-    query, reference = np.asarray(query), np.asarray(query if reference is None else reference)
-    if not (np.isfinite(query).all() and np.isfinite(reference).all()):
-        raise ValueError("The coordinates hold NaN or infinity, so neighbours are undefined. Remove those cells.")
-    k = min(k, len(reference) - within)
-    if metric == "cosine":
-        left, right = unit_rows(query.astype(np.float32)), unit_rows(reference.astype(np.float32))
-        offsets = np.zeros(len(right), np.float32)
+    search = _prepare(query, reference, k, metric)
+    n_queries, n_rows = len(search.left), len(search.right)
+    result = Neighbors(np.zeros((n_queries, search.k), np.int32), np.zeros((n_queries, search.k), np.float32))
+    if search.k == 0:
+        return result
+    if exact or n_rows <= max(MOST_EXACT_ROWS, 100 * k) or n_queries <= MOST_EXACT_QUERIES:
+        find, order, step = search.exact, np.arange(n_queries), _QUERY_TILE
     else:
-        centre = reference.mean(axis=0)  # float32 products lose distances far from the origin
-        left, right = (query - centre).astype(np.float32), (reference - centre).astype(np.float32)
-        offsets = np.einsum("ij,ij->i", right, right) / 2
-    indices = np.zeros((len(left), k), np.int32)
-    distances = np.full((len(left), k), np.inf, np.float32)
+        (find, order), step = _approximate(search), 4 * _QUERY_TILE
+    blocks = row_blocks(n_queries, 1, step)
 
-    def search(rows: slice) -> None:
-        found, costs = indices[rows], distances[rows]
-        for start in range(0, len(right), _REFERENCE_TILE):
-            tile = slice(start, start + _REFERENCE_TILE)
-            _keep_best(left[rows] @ right[tile].T, offsets[tile], start, rows.start if within else -1, found, costs)
-        if metric == "cosine":
-            np.clip(costs + 1, 0, 2, out=costs)
-        else:
-            _euclidean(left[rows], right, found, costs)
-        order = np.lexsort((found, costs))
-        found[:], costs[:] = np.take_along_axis(found, order, 1), np.take_along_axis(costs, order, 1)
+    def fill(block: slice) -> None:
+        rows = order[block]
+        result.indices[rows], result.distances[rows] = find(rows)
+        if bar is not None:
+            bar.update()
 
-    if k > 0:
-        map_blocks(search, row_blocks(len(left), 1, _QUERY_TILE))
-    return Neighbors(indices, distances)
+    with progress(None, "Neighbours", total=len(blocks)) if n_queries > MOST_EXACT_ROWS else nullcontext() as bar:
+        map_blocks(fill, blocks)
+    return result
+
+
+def _prepare(query: np.ndarray, reference: np.ndarray | None, k: int, metric: Metric) -> _Search:
+    within = reference is None
+    sides = [np.asarray(side) for side in (query, reference) if side is not None]
+    if not all(np.isfinite(side).all() for side in sides):
+        raise ValueError("The coordinates hold NaN or infinity, so neighbours are undefined. Remove those cells.")
+    if metric == "cosine":
+        sides = [unit_rows(side.astype(np.float32, copy=False)) for side in sides]
+        offsets = np.zeros(len(sides[-1]), np.float32)
+    else:
+        centre = sides[-1].mean(axis=0)  # float32 products lose distances far from the origin
+        sides = [(side - centre).astype(np.float32, copy=False) for side in sides]
+        offsets = np.einsum("ij,ij->i", sides[-1], sides[-1]) / 2
+    return _Search(sides[0], sides[-1], offsets, metric, max(min(k, len(offsets) - within), 0), within)
+
+
+def _approximate(search: _Search) -> tuple[Callable[[np.ndarray], Neighbors], np.ndarray]:
+    """A way to answer queries, with as few visits as pass a check against exact search, and the order to ask in."""
+    from mubench._math.inverted import InvertedFile
+
+    left, right = search.left, search.right
+    if search.metric == "cosine" and not (placed := right.any(axis=1)).all():  # a zero row is at right angles to all
+        left, right = np.pad(left, ((0, 0), (0, 1))), np.column_stack([right, ~placed])
+    index = InvertedFile(right)
+
+    def find(rows: np.ndarray, n_visits: int) -> Neighbors:
+        found = index.search(left[rows], search.k + search.within, n_visits).astype(np.int32)
+        if search.within:
+            itself = found == rows[:, None]
+            itself[~itself.any(axis=1), -1] = True  # it is among more than k copies
+            found = found[~itself].reshape(len(rows), -1)
+        if (short := found[:, -1] < 0).any():
+            found[short] = search.exact(rows[short]).indices
+        return search.measured(rows, found)
+
+    checked = np.random.default_rng(0).choice(len(left), _QUERY_TILE, replace=False)
+    truth = search.measured(checked, search.exact(checked).indices).distances
+    rounding = 1e-6 if search.metric == "cosine" else 1e-6 * float(np.sqrt(search.offsets.mean())) + 1e-30
+    n_visits = max(int(8 * search.k / index.cluster_size), 4)
+    while (n_seen := n_visits * index.cluster_size) < len(right):
+        distances = find(checked, n_visits).distances
+        recall = (distances <= truth[:, -1:] + rounding).mean()
+        excess = np.mean((distances.mean(axis=1) + rounding) / (truth.mean(axis=1) + rounding)) - 1
+        excess /= 2 if search.metric == "cosine" else 1  # a cosine distance is half a squared one
+        if recall >= _RECALL or (n_seen >= _USUAL_EFFORT and excess <= _EXCESS):
+            logger.debug("Neighbours among %d of %d cells each: recall %.3f", n_seen, len(right), recall)
+            return partial(find, n_visits=n_visits), index.visiting_order(left)
+        n_visits += -(-n_visits // 4)
+    return search.exact, np.arange(len(left))
+
+
+def _nearest_first(found: np.ndarray, distances: np.ndarray) -> Neighbors:
+    order = np.lexsort((found, distances))
+    return Neighbors(np.take_along_axis(found, order, 1), np.take_along_axis(distances, order, 1))
 
 
 @numba.njit(cache=True, nogil=True)
 def _keep_best(
-    products: np.ndarray, offsets: np.ndarray, first_column: int, first_self: int, found: np.ndarray, costs: np.ndarray
+    products: np.ndarray,
+    offsets: np.ndarray,
+    first_column: int,
+    selves: np.ndarray,
+    found: np.ndarray,
+    costs: np.ndarray,
 ) -> None:
     """Merge a tile into each row's heap of lowest costs, whose root is the worst one kept."""
     k = found.shape[1]
     for row in range(len(products)):
         scores, heap, members = products[row], costs[row], found[row]
-        itself = first_self + row if first_self >= 0 else -1
+        itself = selves[row]
         for start in range(0, len(scores), 64):
             run, run_offsets, worst = scores[start : start + 64], offsets[start : start + 64], heap[0]
             hits = np.int32(0)
@@ -93,10 +189,15 @@ def _keep_best(
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _euclidean(query: np.ndarray, reference: np.ndarray, found: np.ndarray, out: np.ndarray) -> None:
+def _measure(query: np.ndarray, reference: np.ndarray, found: np.ndarray, cosine: bool, out: np.ndarray) -> None:
     for row in range(len(query)):
         for slot in range(found.shape[1]):
             other, total = reference[found[row, slot]], np.float32(0)
-            for dimension in range(query.shape[1]):
-                total += (query[row, dimension] - other[dimension]) ** 2
-            out[row, slot] = np.sqrt(total)
+            if cosine:
+                for dimension in range(query.shape[1]):
+                    total += query[row, dimension] * other[dimension]
+                out[row, slot] = min(max(1 - total, 0), 2)
+            else:
+                for dimension in range(query.shape[1]):
+                    total += (query[row, dimension] - other[dimension]) ** 2
+                out[row, slot] = np.sqrt(total)

@@ -13,6 +13,7 @@ from mubench._access.fragments import FragmentFiles, read_samples
 from mubench._access.genes import read_genes, read_peaks
 from mubench._access.graph import GRAPH, read_edges
 from mubench._access.modality import get_modalities, get_modality, obs_column
+from mubench._access.panel import panel_linking
 from mubench._genome.build import check_start_sites
 from mubench._genome.chromosomes import reconcile
 from mubench._genome.fragments import Fragments
@@ -53,8 +54,10 @@ def compute_linking(mdata: MuData, method: Method, rna: str, atac: Assay, rng: n
     return run_linking(method, read_linking_data(mdata, rna, atac), rng)
 
 
-def stored_linking(mdata: MuData, step: str, rna: str, atac: Assay) -> Activity | Assay | Graph | None:
+def stored_linking(mdata: MuData, step: str, rna: str, atac: Assay) -> Assay | Graph | None:
     """The stored result of the step `"activity"` or `"graph"`, if there is one that still fits the data."""
+    if (own := panel_linking(mdata, step, rna, atac)) is not None:
+        return own
     adata = get_modality(mdata, atac.name)
     linking: Assay | Graph
     if step == "activity" and ACTIVITY in adata.obsm:

@@ -104,9 +104,8 @@ def open_matrix(adata: AnnData, name: str, *, layer: str | None = None) -> Assay
     if decoder.scale in ("linear", "log") and (units := find_units(seen)) is not None:
         logger.info("%s of %r is normalised; the counts behind it were recovered", source, name)
         decoder, seen = replace(decoder, scale="counts", units=units), units.counts(seen)
-    if seen.shape[0] == adata.n_obs:
-        return AssayStream.of(Assay.of(name, seen, features, decoder.scale))
-    return AssayStream(matrix, decoder, seen.nnz / seen.shape[0])
+    glimpse = Assay.of(name, seen, features, decoder.scale)
+    return AssayStream.of(glimpse) if glimpse.n_cells == adata.n_obs else AssayStream(matrix, decoder, glimpse)
 
 
 def feature_names(adata: AnnData) -> pd.Index:

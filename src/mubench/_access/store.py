@@ -57,12 +57,6 @@ def read_record(uns: Mapping[str, Any], key: str, made_by: str) -> Mapping[str, 
     return entry
 
 
-def made_from(uns: Mapping[str, Any], use_rep: str) -> list[str]:
-    """The keys of the stored results that were computed from an embedding."""
-    records = {key: entry for key, entry in uns.items() if isinstance(entry, Mapping) and "format" in entry}
-    return [key for key, entry in records.items() if str(entry.get("params", {}).get("use_rep")) == use_rep]
-
-
 def plain(value: Any) -> Any:
     """A value as HDF5 and Zarr can hold it. Entries that are None are left out."""
     if isinstance(value, Mapping):

@@ -81,18 +81,15 @@ class AssayStream:
         Cells x features, in memory, in HDF5, in Zarr or in Dask.
     decoder
         What its rows mean.
-    row_size
-        The stored entries of an average cell.
-    loaded
-        The whole assay, if it is so small that it was read at once.
+    glimpse
+        The cells that were read to tell that: all, if there are few.
     batches, reduced
         As in :class:`Assay`.
     """
 
     matrix: Any
     decoder: Decoder
-    row_size: float
-    loaded: Assay | None = None
+    glimpse: Assay
     batches: np.ndarray | None = None
     reduced: np.ndarray | None = None
 
@@ -100,7 +97,7 @@ class AssayStream:
     def of(cls, assay: Assay) -> "AssayStream":
         """An assay that is in memory already."""
         decoder = Decoder(assay.name, assay.features, assay.scale, repr(assay.name), pd.RangeIndex(assay.n_cells))
-        return cls(assay.values, decoder, assay.values.nnz / max(assay.n_cells, 1), assay, assay.batches, assay.reduced)
+        return cls(assay.values, decoder, assay, assay.batches, assay.reduced)
 
     @property
     def name(self) -> str:
@@ -117,10 +114,15 @@ class AssayStream:
         """The number of rows."""
         return int(self.matrix.shape[0])
 
+    @property
+    def row_size(self) -> float:
+        """The stored entries of an average cell."""
+        return float(self.glimpse.values.nnz / max(self.glimpse.n_cells, 1))
+
     def load(self) -> Assay:
         """All cells at once, or an error if they would not fit in memory."""
-        assay = self.loaded
-        if assay is None:
+        assay = self.glimpse
+        if assay.n_cells < self.n_cells:
             if not is_in_memory(self.matrix):
                 check_fits(self.n_cells * self.row_size, self.decoder.place)
             values = self.decoder.values(self.matrix, slice(None))
@@ -139,7 +141,7 @@ class AssayStream:
 
     def take_cells(self, positions: np.ndarray) -> Assay:
         """These cells, whose positions must rise, in memory. The pass checks all the others too."""
-        if self.loaded is not None or len(positions) == self.n_cells:
+        if self.n_cells in (self.glimpse.n_cells, len(positions)):
             return self.load().take_cells(positions)
         values = csr_array(vstack(list(self.map(partial(_picked, positions))), format="csr"))
         batches = None if self.batches is None else np.unique(self.batches[positions], return_inverse=True)[1]

@@ -14,9 +14,14 @@ def log_normalise(matrix: csr_array, depth: np.ndarray, total: float) -> csr_arr
     return scaled
 
 
-def standardise(matrix: csr_array, clip: float = 10) -> tuple[csr_array, np.ndarray]:
-    """Z-scores of non-negative columns, capped at `clip`, as a sparse matrix and the row to subtract from it."""
-    mean, deviation = column_moments(matrix)
+def standardise(
+    matrix: csr_array, clip: float = 10, moments: tuple[np.ndarray, np.ndarray] | None = None
+) -> tuple[csr_array, np.ndarray]:
+    """Z-scores of non-negative columns, capped at `clip`, as a sparse matrix and the row to subtract from it.
+
+    `moments` are the columns' means and deviations, if these are not to be the matrix's own.
+    """
+    mean, deviation = column_moments(matrix) if moments is None else moments
     scaled = scale(matrix, columns=reciprocal(deviation))
     centre = (mean * reciprocal(deviation)).astype(np.float32)
     np.minimum(scaled.data, (centre + np.float32(clip))[scaled.indices], out=scaled.data)

@@ -70,9 +70,11 @@ class Assay:
         self.require("counts", "linear", "log")
         if self.scale == "log":
             return self.values
-        if total is None:
-            total = float(np.median(self.depth[self.depth > 0])) if self.scale == "counts" else 1e4
-        return log_normalise(self.values, self.depth, total)
+        return log_normalise(self.values, self.depth, self.typical_total() if total is None else total)
+
+    def typical_total(self) -> float:
+        """The median depth of counts; 10,000 for other values."""
+        return float(np.median(self.depth[self.depth > 0])) if self.scale == "counts" else 1e4
 
     def variable_features(self, n_features: int) -> np.ndarray:
         """The sorted positions of at most `n_features` most variable features."""

@@ -1,6 +1,6 @@
 """What the unpaired embedding step takes and gives, and how any of its methods is run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from mubench._log import examples, logger
 from mubench._math.sparse import column_counts
 from mubench.methods._assay import Assay
 from mubench.methods._linking import Activity, Graph
+from mubench.methods._placing import Placement
 from mubench.methods._registry import Method, MethodInfo
 
 FEWEST_CELLS = 10
@@ -34,6 +35,8 @@ class UnpairedData:
         For a supervised method, each RNA cell's type, numbered from 0; -1 where it has none.
     sign
         1 where signal at a gene goes with its expression; -1 for a repressive mark.
+    same_genes
+        Whether `atac` is no ATAC at all, but measures the RNA's own genes, as a spatial panel does.
     """
 
     rna: Assay
@@ -42,6 +45,7 @@ class UnpairedData:
     graph: csr_array | None = None
     labels: np.ndarray | None = None
     sign: int = 1
+    same_genes: bool = False
 
     def shared_genes(self) -> tuple[Assay, Assay]:
         """Expression and activity of the same genes, in the same order."""
@@ -100,11 +104,14 @@ class Embedding:
         Cells x dimensions.
     details
         Whatever else is worth storing in `uns`: arrays, tables, numbers, strings, and mappings of those.
+    placements
+        For `linked_ot`, gives the way to place further RNA and ATAC cells. Other methods leave it out.
     """
 
     rna: np.ndarray
     atac: np.ndarray
     details: Mapping[str, Any] = field(default_factory=dict)
+    placements: Callable[[], tuple[Placement, Placement]] | None = field(default=None, repr=False, compare=False)
 
 
 def linking_steps(info: MethodInfo) -> tuple[str, ...]:
@@ -156,4 +163,4 @@ def run_embedding(method: Method, data: UnpairedData, rng: np.random.Generator) 
         everyone = np.zeros((assay.n_cells, coordinates.shape[1]), np.float32)
         everyone[cells] = coordinates
         placed.append(everyone)
-    return Embedding(placed[0], placed[1], result.details)
+    return Embedding(placed[0], placed[1], result.details, result.placements)

@@ -8,7 +8,7 @@ from mubench._math.neighbors import nearest
 from mubench._math.sparse import column_counts, column_moments, matmul, rmatmul, row_sums
 from mubench._math.svd import as_operator, truncated_svd
 from mubench.methods._assay import Assay
-from mubench.methods.unpaired._linked.reduce import weigh
+from mubench.methods.unpaired._linked.reduce import specificity, weigh
 
 _LEAST_SHARED = 0.5
 _RIDGE = 0.01
@@ -33,7 +33,7 @@ def on_shared_features(reference: Assay, query: Assay) -> tuple[Assay, Assay]:
 
 def place_query(reference: Assay, embedding: np.ndarray, query: Assay, rng: np.random.Generator) -> np.ndarray:
     """Regress the embedding on the reference's own features, and apply that to the query. No cell may be empty."""
-    known, new = weigh(reference), weigh(query, like=reference)
+    known, new = weigh(reference), weigh(query, specificity(reference))
     axes = truncated_svd(as_operator(known, column_moments(known)[0]), 50, rng, oversampling=4)[2]
     centre = embedding.mean(axis=0)
     target = embedding - centre

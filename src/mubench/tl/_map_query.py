@@ -9,6 +9,7 @@ from mudata import MuData
 from mubench._access.labels import read_labels
 from mubench._access.modality import EMPTY_FLAG, get_modality, placed_cells, read_assay, read_joint, read_matrix
 from mubench._access.names import features_as_in
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, writable
 from mubench._access.transferred import embedding_record, store_transfer
 from mubench.methods._embedding import cells_with_signal
@@ -17,6 +18,7 @@ from mubench.methods._registry import MethodLike, resolve
 from mubench.methods._transferring import TransferData, run_transfer, unrefined_columns
 
 
+@all_or_nothing
 def map_query(
     mdata: MuData,
     query: AnnData,

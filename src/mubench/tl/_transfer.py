@@ -7,6 +7,7 @@ from mudata import MuData
 
 from mubench._access.labels import read_labels
 from mubench._access.modality import PerModality, placed_cells, read_joint
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, writable
 from mubench._access.transfer_assays import transfer_assays
 from mubench._access.transferred import embedding_record, store_transfer
@@ -15,6 +16,7 @@ from mubench.methods._transferring import TransferData, needs_assays, run_transf
 from mubench.methods.transfer.ot import OT
 
 
+@all_or_nothing
 def transfer(
     mdata: MuData,
     label_key: str,
@@ -104,6 +106,7 @@ def transfer(
     return mdata if copy else None
 
 
+@all_or_nothing
 def ot_transfer(
     mdata: MuData,
     label_key: str,
@@ -131,6 +134,10 @@ def ot_transfer(
         The settings of :class:`mubench.methods.transfer.OT`.
     use_rep, reference, rna, atac, key_added, rng, copy
         As in :func:`transfer`.
+
+    Returns
+    -------
+    None, or the copy. Writes the keys of :func:`transfer`.
 
     Examples
     --------

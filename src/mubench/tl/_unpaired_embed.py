@@ -8,14 +8,18 @@ from mudata import MuData
 
 from mubench._access.labels import read_labels
 from mubench._access.modality import EMPTY_FLAG, PerModality
-from mubench._access.store import Seed, made_from, record, store_joint, store_obs, writable
-from mubench._access.unpaired import add_linking, read_unpaired
-from mubench._log import examples, logger, warn
+from mubench._access.outdated import set_aside
+from mubench._access.rollback import all_or_nothing
+from mubench._access.sample import draw_sample, fitted_sizes
+from mubench._access.store import Seed, record, store_joint, store_obs, writable
+from mubench._access.unpaired import open_unpaired
+from mubench._log import logger, warn
 from mubench.methods._diagnosis import judge
-from mubench.methods._embedding import check_embeddable, run_embedding
+from mubench.methods._embedding import UnpairedData, check_embeddable, run_embedding
 from mubench.methods._registry import MethodLike, resolve
 
 
+@all_or_nothing
 def unpaired_embed(
     mdata: MuData,
     method: MethodLike = "linked_ot",
@@ -26,6 +30,7 @@ def unpaired_embed(
     layer: PerModality = None,
     use_rep: PerModality = None,
     repressive: bool = False,
+    n_fitted: int | None = None,
     rna: str = "rna",
     atac: str = "atac",
     key_added: str = "X_joint",
@@ -38,6 +43,7 @@ def unpaired_embed(
     ----------
     mdata
         Counts of both modalities, with genes annotated by :func:`mubench.pp.annotate_genes` or a stored activity.
+        They may be backed by a file, in Zarr or in Dask arrays.
     method
         A name from :func:`mubench.methods.available`, or a settings object.
     linking
@@ -54,6 +60,9 @@ def unpaired_embed(
         Your own reductions, as in `{"rna": "X_pca", "atac": "X_lsi"}`, for methods that start from one.
     repressive
         Whether `atac` holds a repressive mark, such as H3K27me3, whose signal means less expression.
+    n_fitted
+        The most cells of each modality that `linked_ot` is fitted on; the others are then placed block by block. By
+        default from 30,000 deep cells to 200,000 shallow ones.
     rna, atac
         The modalities' names.
     key_added
@@ -72,7 +81,9 @@ def unpaired_embed(
     `mdata.obsm[key_added]`
         The same, if no cell name is in both modalities.
     `mdata.uns[key_added]`
-        The parameters, and the method's `details`.
+        The parameters, the method's `details`, and the numbers of `fitted_cells`.
+
+    Results of an earlier, different embedding under this key get `outdated_` before their keys.
 
     Warns
     -----
@@ -88,26 +99,29 @@ def unpaired_embed(
     500
     """
     chosen, generator = resolve(method, "unpaired"), np.random.default_rng(rng)
-    data = read_unpaired(mdata, rna, atac, layer=layer, batch_key=batch_key, use_rep=use_rep)
+    streams = open_unpaired(mdata, rna, atac, layer=layer, batch_key=batch_key, use_rep=use_rep)
+    sizes = fitted_sizes(mdata, chosen, streams, n_fitted)
     labels = None if label_key is None else read_labels(mdata, rna, label_key).codes
-    data = replace(data, labels=labels, sign=-1 if repressive else 1)
-    check_embeddable(chosen, data)
+    for stream in streams:
+        chosen.check_size(stream.n_cells)
+    check_embeddable(chosen, UnpairedData(streams[0].glimpse, streams[1].glimpse, labels=labels))
     mdata = writable(mdata, copy, key_added)
-    data, linking_name = add_linking(mdata, data, chosen.info, linking, generator)
-    embedding = run_embedding(chosen, data, generator)
+    sample = draw_sample(mdata, streams, sizes, chosen.info, linking, generator)
+    labels = None if labels is None else labels[sample.drawn[0]]
+    fitted = run_embedding(chosen, replace(sample.data, labels=labels, sign=-1 if repressive else 1), generator)
+    embedding, empties = sample.extend(fitted, generator)
 
-    params: dict[str, Any] = {"method": chosen.info.name, "settings": chosen.parameters, "linking": linking_name}
+    params: dict[str, Any] = {"method": chosen.info.name, "settings": chosen.parameters, "linking": sample.linking}
     params |= {"batch_key": batch_key, "label_key": label_key, "layer": layer, "use_rep": use_rep}
-    params |= {"repressive": repressive, "rna": rna, "atac": atac, "rng": rng}
-    entry = record(params, details=embedding.details)
+    params |= {"repressive": repressive, "rna": rna, "atac": atac, "n_fitted": n_fitted, "rng": rng}
+    entry = record(params, details=embedding.details, fitted_cells=[len(drawn) for drawn in sample.drawn])
+    set_aside(mdata, key_added, {rna: embedding.rna, atac: embedding.atac})
     store_joint(mdata, key_added, {rna: embedding.rna, atac: embedding.atac})
-    for assay in (data.rna, data.atac):
-        if (empty := np.diff(assay.values.indptr) == 0).any():
-            logger.warning("%d cells of %r have no counts; obs[%r] marks them", empty.sum(), assay.name, EMPTY_FLAG)
-        if empty.any() or EMPTY_FLAG in mdata[assay.name].obs:
-            store_obs(mdata, {assay.name: {EMPTY_FLAG: empty}})
-    if outdated := made_from(mdata.uns, key_added):
-        logger.warning("%s came from the earlier obsm[%r]; compute them again", examples(outdated, 10), key_added)
+    for name, empty in zip((rna, atac), empties, strict=True):
+        if empty.any():
+            logger.warning("%d cells of %r have no counts; obs[%r] marks them", empty.sum(), name, EMPTY_FLAG)
+        if empty.any() or EMPTY_FLAG in mdata[name].obs:
+            store_obs(mdata, {name: {EMPTY_FLAG: empty}})
     mdata.uns[key_added] = entry
     if "evidence" in embedding.details:
         verdict, reasons = judge(embedding.details["evidence"])

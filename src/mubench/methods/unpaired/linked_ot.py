@@ -7,22 +7,19 @@ import numpy as np
 
 from mubench._log import progress
 from mubench._math.blocks import serial_blas
-from mubench._math.dense import unit_rows
-from mubench._math.graph import neighbor_matrix
-from mubench._math.neighbors import nearest
-from mubench._math.sparse import matmul
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods._settings import check_whole
 from mubench.methods.unpaired._linked.align import align
 from mubench.methods.unpaired._linked.balance import balance
 from mubench.methods.unpaired._linked.evidence import held_out_evidence
+from mubench.methods.unpaired._linked.fit import Fit
+from mubench.methods.unpaired._linked.panel import embed_panel
 from mubench.methods.unpaired._linked.problem import Anchors, pose
 from mubench.methods.unpaired._linked.refine import refine
 from mubench.methods.unpaired._linked.strangers import discount_strangers
 
 _RELIABLE_ENOUGH = 0.15  # below it, refinement finds structure in noise
-_SMOOTHING_NEIGHBORS = 10
 _RELIABLE_START_WEIGHT = 1.5  # beside the refined part's 1
 
 
@@ -63,6 +60,8 @@ class LinkedOT:
 
     @serial_blas()
     def __call__(self, data: UnpairedData, rng: np.random.Generator, anchors: Anchors | None = None) -> Embedding:
+        if data.same_genes:
+            return embed_panel(data, rng, n_comps=self.n_comps, n_genes=self.n_genes, rounds=self.balance_rounds)
         with progress(None, "linked_ot", total=4) as steps:
             problem = pose(data, rng, n_comps=self.n_comps, n_genes=self.n_genes, anchors=anchors)
             steps.update()
@@ -71,7 +70,7 @@ class LinkedOT:
             details: dict[str, Any] = {"evidence": held_out_evidence(problem, start, weights)}
             steps.update()
             if start.reliability < _RELIABLE_ENOUGH and anchors is None:
-                return Embedding(_smoothed(unit_rows(start.rna)), unit_rows(start.atac), details)
+                return Fit(data.rna, problem, start, None).embedding(details)
             for _ in range(self.balance_rounds):
                 if (balanced := balance(start, rng)) is None:
                     break
@@ -79,17 +78,8 @@ class LinkedOT:
             if self.balance_rounds:
                 start, weights = discount_strangers(problem, start, weights, rng)
             steps.update()
-            rna, atac = unit_rows(start.rna), unit_rows(start.atac)
-            if self.refine_rounds:
-                refined = refine(problem, start, weights, rng, n_metacells=self.n_metacells, rounds=self.refine_rounds)
-                trust = _RELIABLE_START_WEIGHT * max(start.reliability, _RELIABLE_ENOUGH) ** 2
-                rna, atac = (np.hstack([unit_rows(b), trust * a]) for a, b in zip((rna, atac), refined, strict=True))
-                details["unrefined_columns"] = np.array([refined[0].shape[1], rna.shape[1]])
-            return Embedding(_smoothed(rna), unit_rows(atac), details)
-
-
-def _smoothed(rna: np.ndarray) -> np.ndarray:
-    """Move each RNA cell halfway to its neighbours, as the ATAC cells' places are denoised already."""
-    neighbors = nearest(rna, k=_SMOOTHING_NEIGHBORS, metric="cosine").indices
-    averaging = neighbor_matrix(neighbors, np.full(neighbors.shape, 1 / neighbors.shape[1]), len(rna))
-    return unit_rows(rna + matmul(averaging, rna))
+            if not self.refine_rounds:
+                return Fit(data.rna, problem, start, None).embedding(details)
+            refined = refine(problem, start, weights, rng, n_metacells=self.n_metacells, rounds=self.refine_rounds)
+            trust = _RELIABLE_START_WEIGHT * max(start.reliability, _RELIABLE_ENOUGH) ** 2
+            return Fit(data.rna, problem, start, refined, trust).embedding(details)

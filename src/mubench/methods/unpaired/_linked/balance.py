@@ -3,6 +3,8 @@
 The alignment centres and whitens each modality on its own mixture, which misplaces everything if the mixtures differ.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mubench._math.dense import unit_rows
@@ -19,7 +21,14 @@ _MISFIT = 0.1  # the variance of the log ratio that an imperfect model shows whe
 _UNDOES_SMOOTHING = 1.4
 
 
-def balance(start: Alignment, rng: np.random.Generator) -> Weights | None:
+class Places(NamedTuple):
+    """Both modalities in the joint space."""
+
+    rna: np.ndarray
+    atac: np.ndarray
+
+
+def balance(start: Alignment | Places, rng: np.random.Generator) -> Weights | None:
     """Weights that meet halfway between the two mixtures, or None if these do not clearly differ."""
     rna, atac = start.rna[:, :_DIMENSIONS], start.atac[:, :_DIMENSIONS]
     metacells = Metacells.of(rna, np.full(len(rna), 1 / len(rna)), _METACELLS, rng)

@@ -1,9 +1,11 @@
 """Both reduced modalities and the links between them: what the later steps work on."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array, eye_array
 
 from mubench._log import logger
@@ -12,7 +14,8 @@ from mubench._math.normalise import standardise
 from mubench._math.sparse import column_counts, column_moments, reciprocal, rmatmul, row_sums, with_data
 from mubench.methods._assay import Assay
 from mubench.methods._embedding import UnpairedData
-from mubench.methods.unpaired._linked.reduce import components, weigh
+from mubench.methods._placing import Readout
+from mubench.methods.unpaired._linked.reduce import reduce, specificity, weigh
 
 _GENOME_BLOCKS = 40
 
@@ -53,6 +56,9 @@ class Problem:
         Each ATAC cell's batch, if there are any.
     anchors
         Known pairs, in a mosaic.
+    readouts
+        How to read the same off other cells: the RNA's and the ATAC's singular vectors, and the `signal`, which has no
+        loadings yet.
     """
 
     rna: np.ndarray
@@ -64,6 +70,7 @@ class Problem:
     depth: np.ndarray
     batches: np.ndarray | None
     anchors: Anchors | None
+    readouts: tuple[Readout, Readout, Readout]
 
     def even_weights(self) -> Weights:
         """The same weight for every cell."""
@@ -96,23 +103,53 @@ def pose(
     data: UnpairedData, rng: np.random.Generator, *, n_comps: int, n_genes: int, anchors: Anchors | None = None
 ) -> Problem:
     """Reduce both modalities, and line up the links. Every linked gene counts, variable or not."""
-    variable = data.rna.take_features(data.rna.variable_features(n_genes))
-    if len(variable.features) < 2:
+    chosen = data.rna.variable_features(n_genes)
+    if len(chosen) < 2:
         raise ValueError(f"The cells of {data.rna.name!r} do not differ from each other, so there is nothing to align.")
-    rna = components(variable, weigh(variable), np.ones((variable.n_cells, 1)), rng)[:, :n_comps]
+    rna, rna_readout = _reduce_rna(data.rna, chosen, rng)
+    if data.atac.scale != "counts":
+        logger.info("%r holds no counts, so only which peaks are open is used", data.atac.name)
     counts = _peak_counts(data.atac)
-    peaks, log_depth = weigh(counts), np.log(counts.depth)
+    weigh_peaks = partial(_weigh_peaks, specificity(counts))
+    peaks, log_depth = weigh_peaks(counts), np.log(counts.depth)
     depth = np.column_stack([np.ones(len(log_depth)), log_depth - log_depth.mean()])
     if data.graph is None:
         linked, activity = data.shared_genes()
-        signal = standardise(activity.log_normalised(None))[0]
-        links = eye_array(len(linked.features), dtype=np.float32, format="csr")
+        total = activity.typical_total()
+        scores = partial(_z_scores, activity.features, total, column_moments(activity.log_normalised(total)))
+        signal, links = scores(activity), eye_array(len(linked.features), dtype=np.float32, format="csr")
+        signal_readout = Readout("activity", scores, np.zeros((signal.shape[1], 0)))
     else:
         genes = np.flatnonzero(column_counts(data.graph))
         linked, signal, links = data.rna.take_features(genes), peaks, data.graph[:, genes]
+        signal_readout = Readout("atac", weigh_peaks, np.zeros((signal.shape[1], 0)))
     expression = standardise(linked.log_normalised(None))[0]
-    atac = components(data.atac, peaks, depth, rng)
-    return Problem(rna, atac, peaks, expression, signal, data.sign * links, depth, data.atac.batches, anchors)
+    atac, axes = reduce(data.atac, peaks, depth, rng)
+    readouts = rna_readout, Readout("atac", weigh_peaks, axes), signal_readout
+    return Problem(
+        rna[:, :n_comps],
+        atac,
+        peaks,
+        expression,
+        signal,
+        data.sign * links,
+        depth,
+        data.atac.batches,
+        anchors,
+        readouts,
+    )
+
+
+def _reduce_rna(rna: Assay, genes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Readout]:
+    variable = rna.take_features(genes)
+    components, axes = reduce(variable, weigh(variable), np.ones((variable.n_cells, 1)), rng)
+    # Giving the other genes no weight is quicker than cutting them out of each block.
+    weights, loadings = (
+        np.zeros(len(rna.features), np.float32),
+        np.zeros((len(rna.features), axes.shape[1]), np.float32),
+    )
+    weights[genes], loadings[genes] = specificity(variable), axes
+    return components, Readout("rna", partial(weigh, weights=weights), loadings)
 
 
 def _peak_counts(atac: Assay) -> Assay:
@@ -120,5 +157,13 @@ def _peak_counts(atac: Assay) -> Assay:
     atac.require("counts", "linear", "log")
     if atac.scale == "counts":
         return atac
-    logger.info("%r holds no counts, so only which peaks are open is used", atac.name)
     return Assay.of(atac.name, with_data(atac.values, np.ones(atac.values.nnz, np.float32)), atac.features)
+
+
+def _weigh_peaks(weights: np.ndarray, atac: Assay) -> csr_array:
+    return weigh(_peak_counts(atac), weights)
+
+
+def _z_scores(genes: pd.Index, total: float, moments: tuple[np.ndarray, np.ndarray], activity: Assay) -> csr_array:
+    linked = activity.take_features(activity.features.get_indexer(genes))
+    return standardise(linked.log_normalised(total), moments=moments)[0]

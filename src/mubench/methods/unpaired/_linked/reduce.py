@@ -1,5 +1,7 @@
 """Step 1: reduce each modality, on its own features, to a few dozen components."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -13,28 +15,35 @@ _COMPONENTS = 50
 _PRIOR_CELLS = 10  # keeps a feature seen in one or two cells from counting as specific
 
 
-def weigh(assay: Assay, like: Assay | None = None) -> csr_array:
-    """Log counts, with each feature divided by the root of the number of cells that have it, in rows of length 1.
-
-    Those cells are counted in `like`, if it is given.
-    """
+def weigh(assay: Assay, weights: np.ndarray | None = None) -> csr_array:
+    """Log counts times each feature's weight, by default its `specificity`, in rows of length 1."""
     logged = with_data(assay.values, np.log1p(assay.values.data)) if assay.scale == "counts" else assay.log_normalised()
-    weighted = scale(
-        logged, columns=(column_counts((like or assay).values) + _PRIOR_CELLS) ** -0.5, overwrite=assay.scale != "log"
-    )
+    weighted = scale(logged, columns=specificity(assay) if weights is None else weights, overwrite=assay.scale != "log")
     return scale(weighted, rows=reciprocal(np.sqrt(row_sums(weighted, 2))), overwrite=True)
 
 
-def components(assay: Assay, weighted: csr_array, nuisance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def specificity(assay: Assay) -> np.ndarray:
+    """One over the root of the number of cells that have each feature."""
+    return ((column_counts(assay.values) + _PRIOR_CELLS) ** -0.5).astype(np.float32)
+
+
+class Reduction(NamedTuple):
+    """Cells x components, and the features' singular vectors behind them; a user's own reduction has none."""
+
+    components: np.ndarray
+    axes: np.ndarray
+
+
+def reduce(assay: Assay, weighted: csr_array, nuisance: np.ndarray, rng: np.random.Generator) -> Reduction:
     """Uncorrelated components, free of `nuisance` and of batches. The deviation of each is its share of signal."""
     # Each effect that is removed empties a direction, which must not be taken for the noise floor.
     n_removed = nuisance.shape[1] - 1 + (0 if assay.batches is None else min(int(assay.batches.max()), 10))
     if assay.reduced is None:
-        centred = as_operator(weighted, column_moments(weighted)[0])
-        u, s, _ = truncated_svd(centred, _COMPONENTS + n_removed, rng, oversampling=4)
+        mean = column_moments(weighted)[0]
+        u, s, feature_axes = truncated_svd(as_operator(weighted, mean), _COMPONENTS + n_removed, rng, oversampling=4)
         scores = u * s
     else:
-        scores = assay.reduced.astype(np.float64)
+        feature_axes, scores = np.zeros((weighted.shape[1], 0), np.float32), assay.reduced.astype(np.float64)
     scores = residuals(scores, nuisance)
     scores = harmonise(scores, [assay.batches], rng).astype(np.float64)
     scores -= scores.mean(axis=0)
@@ -45,4 +54,4 @@ def components(assay: Assay, weighted: csr_array, nuisance: np.ndarray, rng: np.
         raise ValueError(f"The cells of {assay.name!r} hardly differ from each other, so there is nothing to align.")
     variances = variances[kept]
     noise_floor = 0.999 * variances[-1]
-    return scores @ axes[:, kept] * (np.sqrt(1 - noise_floor / variances) / np.sqrt(variances))
+    return Reduction(scores @ axes[:, kept] * (np.sqrt(1 - noise_floor / variances) / np.sqrt(variances)), feature_axes)

@@ -37,9 +37,41 @@ class _Canonical(NamedTuple):
         return logits
 
 
+class Refinement(NamedTuple):
+    """The model that the rounds end with.
+
+    Attributes
+    ----------
+    rna, atac
+        The cells' places. Those of ATAC cells are not yet pulled towards the metacells.
+    plan
+        ATAC cells x metacells: the last transport.
+    votes
+        What each ATAC cell told the others through its peaks.
+    canonical, centres, log_shares, emphasis
+        The last fit, the metacells' RNA components and sizes, and each axis's weight.
+    """
+
+    rna: np.ndarray
+    atac: np.ndarray
+    plan: np.ndarray
+    votes: np.ndarray
+    canonical: _Canonical
+    centres: np.ndarray
+    log_shares: np.ndarray
+    emphasis: np.ndarray
+
+    def pulled(self, atac: np.ndarray, plan: np.ndarray | None = None) -> np.ndarray:
+        """ATAC cells moved a third of the way to where `plan`, or else the model, transports them."""
+        if plan is None:
+            plan = softmax_rows(self.canonical._replace(atac=atac).log_likelihood(self.centres) + self.log_shares)
+        transported = plan @ self.canonical.project(self.centres).astype(np.float32)
+        return (transported + 2 * atac * self.canonical.correlations) / 3 * self.emphasis
+
+
 def refine(
     problem: Problem, start: Alignment, weights: Weights, rng: np.random.Generator, *, n_metacells: int, rounds: int
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Refinement:
     """Alternate between transporting ATAC cells to RNA metacells and learning to predict where they went."""
     rna, mass = start.rna_components, weights.atac
     metacells = Metacells.of(start.rna, weights.rna, n_metacells, rng)
@@ -62,7 +94,8 @@ def refine(
     for _ in progress(range(rounds), "refining"):
         expected = plan @ centres.astype(np.float32)
         expected = expected - mass @ expected
-        features = np.hstack([fixed_features, _others_say(problem, expected, mass)])
+        votes = _votes(problem, expected, mass)
+        features = np.hstack([fixed_features, problem.clean(others_say(problem, votes)[1], mass)])
         shares = mass.astype(np.float32) @ plan
         canonical = _correlate(expected, features, mass, centres, shares, within)
         plan = transport(canonical.log_likelihood(centres))
@@ -70,17 +103,22 @@ def refine(
     # Transport alone cannot orient an axis that runs within a type; count an axis as far as the links bear it out.
     agreement = np.abs(mass @ (canonical.atac * (reading @ canonical.rna_axes)))
     emphasis = canonical.correlations**_CORRELATION_POWER * (agreement / (agreement.max() + 1e-30)) ** _AGREEMENT_POWER
-    transported = plan @ canonical.project(centres).astype(np.float32)
-    atac = (transported + 2 * canonical.atac * canonical.correlations) / 3
-    return canonical.project(rna) * emphasis, atac * emphasis
+    places = canonical.project(rna) * emphasis, canonical.atac
+    return Refinement(*places, plan, votes, canonical, centres, log_shares, emphasis)
 
 
-def _others_say(problem: Problem, expected: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """Where the *other* cells that share a cell's peaks went. With its own vote left in, each cell confirms itself."""
+def others_say(problem: Problem, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each peak's votes, and where the *other* cells that share a cell's peaks went.
+
+    With its own vote left in, each cell would confirm itself.
+    """
+    by_peak = rmatmul(problem.peaks, votes)
+    return by_peak, matmul(problem.peaks, by_peak) - row_sums(problem.peaks, 2)[:, None] * votes
+
+
+def _votes(problem: Problem, expected: np.ndarray, mass: np.ndarray) -> np.ndarray:
     say = mass * np.exp(_DEPTH_POWER * problem.depth[:, 1])  # rows have length 1, but deep cells know more
-    votes = residuals(expected, problem.depth, say) * (say / say.mean())[:, None]
-    everyone = matmul(problem.peaks, rmatmul(problem.peaks, votes))
-    return problem.clean(everyone - row_sums(problem.peaks, 2)[:, None] * votes, mass)
+    return residuals(expected, problem.depth, say) * (say / say.mean())[:, None]
 
 
 def _correlate(

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mubench._genome.chromosomes import Chromosomes, reconcile
-from mubench._genome.counting import count_overlaps, tally
+from mubench._genome.counting import OverlapCounter, tally, tally_by_rows
 from mubench._genome.fragments import FragmentBatch
 from mubench._genome.intervals import Intervals, merged, overlaps, pairs_within
 from mubench._genome.peaks import parse_peaks, peak_table
@@ -41,18 +41,24 @@ def test_interval_code_agrees_with_sets_of_bases(seed):
     expected = np.zeros((3, 5))
     for (i, j), gap in apart.items():
         expected[cell[i], column[j]] += not gap
-    assert (count_overlaps([FragmentBatch(cell, first)], second, column, (3, 5)).toarray() == expected).all()
+    assert (OverlapCounter(second, column, (3, 5))([FragmentBatch(cell, first)]).toarray() == expected).all()
 
 
 def test_touching_intervals_are_not_merged():
     assert len(merged(Intervals(np.array([0, 10]), np.array([10, 20])))[0].start) == 2
 
 
-def test_tally_adds_up_across_flushes(monkeypatch):
-    monkeypatch.setattr("mubench._genome.counting._LEAST_BUFFERED", 20)
-    hits = np.random.default_rng(0).integers(0, 6, (31, 2, 9))
-    expected = np.histogram2d(hits[:, 0].ravel(), hits[:, 1].ravel(), np.arange(7))[0]
-    assert (tally(iter(hits), (6, 6)).toarray() == expected).all()
+@pytest.mark.parametrize("buffered", [1, 20, 1000])
+def test_tally_adds_up_across_flushes(monkeypatch, buffered):
+    monkeypatch.setattr("mubench._genome.counting._BUFFERED", buffered)
+    monkeypatch.setattr("mubench._genome.counting._SPOOLED_BYTES", 500)
+    hits = np.random.default_rng(0).choice([1, 2, 3, 5, 6], (31, 2, 9))
+    expected = np.histogram2d(hits[:, 0].ravel(), hits[:, 1].ravel(), np.arange(9))[0]
+    assert (tally(iter(hits), (8, 8)).toarray() == expected).all()
+    blocks = [block.toarray() for block in tally_by_rows(iter(hits), (8, 8))]
+    assert (np.vstack(blocks) == expected).all()
+    assert max(block.sum() for block in blocks) <= buffered + expected.sum(axis=1).max()
+    assert tally([], (8, 8)).nnz == next(tally_by_rows([], (8, 8))).nnz == 0
 
 
 @pytest.mark.parametrize("contig", ["chr1", "1", "NC_000067.7", "chr4_GL456216_random", "scaffold-12", "GRCh38_chr1"])

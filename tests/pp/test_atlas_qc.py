@@ -6,7 +6,7 @@ import pytest
 import mubench as mb
 from mubench._genome.fragments import FragmentBatch
 from mubench._genome.intervals import Intervals
-from mubench._genome.quality import fragment_quality
+from mubench._genome.quality import fragment_quality, pile_up
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_fragment_scores_agree_with_a_pileup():
         FragmentBatch(cell[part], Intervals(start[part], (start + length)[part]))
         for part in np.split(np.arange(900), 2)
     ]
-    found = fragment_quality(halves, 5, sites, minus)
+    found = fragment_quality(pile_up([half], 5, sites, minus) for half in halves)
     cover = np.zeros((4, 16_000))
     for row, first, size in zip(cell, start, length, strict=True):
         cover[row, first : first + size] += 1

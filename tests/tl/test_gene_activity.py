@@ -1,4 +1,5 @@
 import gzip
+import os
 import re
 import struct
 import zlib
@@ -13,6 +14,7 @@ from scipy.sparse import csr_matrix
 import mubench as mb
 from mubench._access.linking import read_linking_data
 from mubench._access.modality import read_assay
+from mubench._genome.text import file_parts, line_blocks
 
 GENES = pd.DataFrame(
     {"symbol": ["P", "M"], "chrom": ["1", "MT"], "start": 5001, "end": 6000, "strand": ["+", "-"]},
@@ -88,6 +90,63 @@ def test_lines_may_cross_blocks(file, monkeypatch):
     monkeypatch.setattr("mubench._genome.text.LONGEST_LINE", 45)
     monkeypatch.setattr("mubench._genome.text._PIECES_PER_BLOCK", 1)
     assert counts(mdata, file("# header\n" * 20 + TEXT * 9)) == [[18, 0], [0, 9]]
+
+
+@pytest.mark.parametrize("ending", ["\n", ""])
+@pytest.mark.parametrize("block", [1, 7, len(LINES[0]) + 1, 100])
+@pytest.mark.parametrize("part", [20, 90, 300])
+def test_the_parts_of_a_file_hold_each_line_once(file, monkeypatch, part, block, ending):
+    monkeypatch.setattr("mubench._genome.text._PART", part)
+    monkeypatch.setattr("mubench._genome.text.LONGEST_LINE", 45)
+    monkeypatch.setattr("mubench._genome.text._PIECES_PER_BLOCK", 1)
+    text = (TEXT * 3).rstrip() + ending
+    path = file(bgzf(*(text[start : start + block] for start in range(0, len(text), block)), ""))
+    assert len(parts := file_parts(path)) > 1
+    blocks = [lines.decode() for part in parts for lines in line_blocks(path, part) if lines]
+    assert "".join(blocks) == text
+    assert all(lines.endswith("\n") for lines in blocks[:-1])
+    assert file_parts(file(gzip.compress(text.encode(), 0))) == [None]
+
+
+def test_workers_give_the_same_results_although_one_is_killed(paired, file, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr("mubench._genome.text._PART", 20_000)
+    mdata = paired[:40].copy()
+    mdata["atac"].obs["run"] = ["a", "b"] * 20
+    mb.datasets.write_fragments(mdata, tmp_path / "whole.tsv")
+    text = "chrom\tstart\tend\tbarcode\tcount\n" + (tmp_path / "whole.tsv").read_text()
+    blocks = [text[start : start + 30_000] for start in range(0, len(text), 30_000)]
+    files = {"a": file(bgzf(*blocks, ""), "a.tsv.gz"), "b": file(gzip.compress(text.encode(), 1), "b.tsv.gz")}
+    assert len(file_parts(files["a"])) > 5
+
+    def results():
+        for method in ("signac", "archr"):
+            mb.tl.gene_activity(mdata, method, fragments=files)
+            yield mb.get.activity(mdata).to_df()
+        yield mb.pp.atac_qc(mdata, files, copy=True)["atac"].obs
+        yield mb.pp.merge_peaks(mdata["atac"], files, sample_key="run").to_df()
+
+    class Killer(distributed.WorkerPlugin):
+        n_started = 0
+
+        def transition(self, key, start, finish, **_):
+            self.n_started += finish == "executing"
+            if self.n_started == 3:
+                try:
+                    (tmp_path / "killed").touch(exist_ok=False)
+                except FileExistsError:
+                    return
+                os.kill(os.getpid(), 9)
+
+    here = list(results())
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        client.register_plugin(Killer())
+        for mine, theirs in zip(here, results(), strict=True):
+            pd.testing.assert_frame_equal(mine, theirs, check_exact=True)
+        assert (tmp_path / "killed").exists()
+        with pytest.raises(ValueError, match=r"Only 0 of 2 cells have fragments in .*a\.tsv\.gz"):
+            counts(cells(), files["a"])
 
 
 FAULTS = {

@@ -1,22 +1,27 @@
-"""The one streamed pass over fragment files."""
+"""The one streamed pass over fragment files, here or on the workers of a Dask client."""
 
 import hashlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mubench._genome.chromosomes import Chromosomes, nothing_in_common
-from mubench._genome.intervals import LARGEST_COORDINATE, STRIDE, Intervals
-from mubench._genome.text import ahead, line_blocks, parse_lines, without_comments
+from mubench._genome.fragment_lines import Layout, no_fragments
+from mubench._genome.intervals import STRIDE, Intervals
+from mubench._genome.text import ahead, file_parts, line_blocks
 from mubench._log import examples, logger, progress, warn
+from mubench._math.workers import active_client, in_threads, spread
 
-_COLUMNS = {0: pa.dictionary(pa.int32(), pa.string()), 1: pa.int64(), 2: pa.int64(), 3: pa.string()}
+Result = TypeVar("Result")
+
+_BLOCK_BYTES_PER_CELL = 32  # Arrow hashes all barcodes anew for each block, which must be long enough to repay that
 _LEAST_MATCHED_SHARE = 0.1
 _DOUBTFUL_MATCHED_SHARE = 0.9
 _REMEDY = (
@@ -87,13 +92,15 @@ class Fragments:
         Those on contigs without genes or peaks lie on one spare chromosome. A file that is damaged or is not of these
         cells raises ValueError, at the latest when it ends.
         """
-        self.was_read = True
-        with progress(None, "Reading fragments", unit="", unit_scale=True) as bar:
-            for sample in self._samples:
-                rows = sample.cells.astype(np.int32)
-                for cell, spans in _read_sample(sample, self._chromosomes):
-                    bar.update(len(cell))
-                    yield FragmentBatch(rows[cell], spans)
+        for batches in self._streams():
+            yield from batches
+
+    def map(self, work: Callable[[Iterator[FragmentBatch]], Result], *, whole_files: bool = False) -> Iterator[Result]:
+        """`work` on the `batches` of each file. It must read them all, and the caller combines its results.
+
+        With a Dask client it runs on the workers, and on parts of large files unless it needs `whole_files`.
+        """
+        return map(work, self._streams()) if active_client() is None else self._on_workers(work, whole_files)
 
     def digest(self) -> str:
         """A key for caches, which changes with the files, the cells and their order."""
@@ -104,88 +111,119 @@ class Fragments:
             summary.update(sample.cells.tobytes() + "\n".join(np.concatenate(sample.spellings)).encode())
         return summary.hexdigest()
 
+    def _readers(self) -> list["_Reader"]:
+        self.was_read = True
+        return [_Reader.of(sample, self._chromosomes) for sample in self._samples]
 
-def _read_sample(sample: Sample, chromosomes: Chromosomes) -> Iterator[FragmentBatch]:
-    """One file's fragments, with cells numbered within the sample."""
-    spellings = [pa.array(spelling, pa.string()) for spelling in sample.spellings]
-    found, n_lines = np.zeros(len(sample.cells), np.int64), 0
-    contigs: dict[str, int] = {}
-    seen: list[str] = []
-    for chrom, start, end, barcode in ahead(_read_columns(sample.path)):
-        matches = [pc.index_in(barcode, value_set=spelling) for spelling in spellings]
-        best = int(np.argmin([match.null_count for match in matches]))
-        if matches[best].null_count < len(barcode):
-            spellings = [spellings[best]]  # two spellings in one file would be two cells
-        cell = matches[best].fill_null(-1).to_numpy()
-        names = chrom.dictionary.to_pylist()
-        contigs.update(zip(names, codes := chromosomes.codes(names), strict=True))
-        seen, n_lines = seen or barcode[:100].unique().to_pylist(), n_lines + len(cell)
-        kept = np.flatnonzero(cell >= 0) if matches[best].null_count else slice(None)
-        origin = (np.where(codes < 0, len(chromosomes.names), codes) * STRIDE)[chrom.indices.to_numpy()[kept]]
-        found += np.bincount(cell[kept], minlength=len(found))
-        yield FragmentBatch(cell[kept], Intervals(origin + start[kept], origin + end[kept]))
-    if not n_lines:
-        raise ValueError(f"{sample.path} holds no fragments. Download or copy it again.")
-    _check_cells(sample, found, n_lines, seen)
-    if max(contigs.values()) < 0:
-        raise nothing_in_common(str(sample.path), contigs, chromosomes.names)
+    def _streams(self) -> Iterator[Iterator[FragmentBatch]]:
+        def checked(sample: Sample, reader: _Reader) -> Iterator[FragmentBatch]:
+            census = reader.empty_census()
+            for batch in reader.batches(None, census):
+                bar.update(len(batch.cell))
+                yield batch
+            _check_census(sample, census, self._chromosomes)
 
+        with progress(None, "Reading fragments", unit="", unit_scale=True) as bar:
+            yield from map(checked, self._samples, self._readers())
 
-def _read_columns(path: Path) -> Generator[tuple[pa.Array, np.ndarray, np.ndarray, pa.Array]]:
-    n_columns = 0
-    with closing(ahead(line_blocks(path))) as blocks:
-        for block in blocks:
-            block = without_comments(block)
-            if not n_columns:
-                block, n_columns, separator = _check_opening(block.lstrip(), path)
-            if not block or block.isspace():
-                continue
-            try:
-                chrom, starts, ends, barcode = parse_lines(block, n_columns, _COLUMNS, separator=separator, quoted=True)
-            except pa.ArrowInvalid as error:
-                raise ValueError(
-                    f"{path} is truncated or is no fragment file ({str(error)[:300]}). Each line needs a chromosome, "
-                    "a start, an end and a barcode, separated by tabs."
-                ) from error
-            start, end = starts.to_numpy(), ends.to_numpy()
-            if (bad := (start < 0) | (end <= start) | (end >= LARGEST_COORDINATE)).any():
-                shown = examples(f"{chrom[row]}:{start[row]}-{end[row]}" for row in np.flatnonzero(bad))
-                raise ValueError(f"{path} has fragments with impossible coordinates ({shown}). Remove those lines.")
-            if b" " in block:
-                barcode = pc.utf8_trim_whitespace(barcode)
-            if not block.endswith((b"\n", b"\r")):
-                _check_ending(block, barcode, path)
-            yield chrom, start, end, barcode
+    def _on_workers(self, work: Callable[[Iterator[FragmentBatch]], Result], whole_files: bool) -> Iterator[Result]:
+        readers = self._readers()
+        parts = [[None] if whole_files else file_parts(sample.path) for sample in self._samples]
+        items = [(number, part) for number, own in enumerate(parts) for part in own]
+        with closing(spread(partial(_work_on_part, work, readers), items)) as outcomes:
+            finished = iter(progress(outcomes, "Reading fragments", total=len(items), unit="part"))
+            for sample, reader, own in zip(self._samples, readers, parts, strict=True):
+                total = reader.empty_census()
+                for _, (result, census) in zip(own, finished, strict=False):
+                    total.add(census)
+                    yield result
+                _check_census(sample, total, self._chromosomes)
 
 
-def _check_ending(block: bytes, barcode: pa.Array, path: Path) -> None:
-    """A last line without a line break is either typed by hand or cut."""
-    lengths = pc.binary_length(barcode).to_numpy()
-    is_cut_barcode = block.endswith(barcode[-1].as_py().encode()) and lengths[-1] < lengths[:-1].min(initial=0xFFFF)
-    if block.endswith(b"\t") or (len(lengths) > 1 and is_cut_barcode):
-        raise ValueError(f"{path} is truncated: its last line is incomplete. Download or copy it again.")
-    logger.warning("The last line of %s has no line break: make sure that the file is not truncated", path)
+@dataclass
+class _Census:
+    """What was met in some lines of a file, to tell at its end whether it is the right one."""
+
+    found: np.ndarray
+    n_lines: int = 0
+    barcodes: list[str] = field(default_factory=list)
+    contigs: dict[str, int] = field(default_factory=dict)
+
+    def add(self, other: "_Census") -> None:
+        self.found += other.found
+        self.n_lines += other.n_lines
+        self.barcodes = self.barcodes or other.barcodes
+        self.contigs |= other.contigs
 
 
-def _check_opening(block: bytes, path: Path) -> tuple[bytes, int, str]:
-    """The first block without any line of headings; the number of columns, 0 while there is no line; the separator."""
-    line, _, rest = block.partition(b"\n")
-    text = line.rstrip(b"\r").decode(errors="replace")
-    separator = next((mark for mark in "\t,; " if text.count(mark) >= 3), "\t")
-    fields = text.split(separator)
-    if not line:
-        return block, 0, separator
-    if len(fields) >= 6 and fields[4].isdigit() and fields[5].isdigit() and (len(fields) > 6 or fields[3] == fields[0]):
+@dataclass(frozen=True)
+class _Reader:
+    """All that it takes to read any part of one sample's file, in any process."""
+
+    layout: Layout
+    location: Path
+    barcodes: pa.Array
+    rows: np.ndarray
+    chromosomes: Chromosomes
+
+    @classmethod
+    def of(cls, sample: Sample, chromosomes: Chromosomes) -> "_Reader":
+        layout = Layout.of(sample.path)
+        barcodes = _spelling_in_file(layout, [pa.array(spelling, pa.string()) for spelling in sample.spellings])
+        return cls(layout, sample.path.absolute(), barcodes, sample.cells.astype(np.int32), chromosomes)
+
+    def empty_census(self) -> _Census:
+        return _Census(np.zeros(len(self.rows), np.int64))
+
+    def batches(self, part: range | None, census: _Census) -> Iterator[FragmentBatch]:
+        with closing(ahead(line_blocks(self.location, part, _BLOCK_BYTES_PER_CELL * len(self.rows)))) as blocks:
+            for batch, met in filter(None, in_threads(self._place, blocks)):
+                census.add(met)
+                yield batch
+
+    def _place(self, block: bytes) -> tuple[FragmentBatch, _Census] | None:
+        if (lines := self.layout.parse(block)) is None:
+            return None
+        match = pc.index_in(lines.barcode, value_set=self.barcodes)
+        cell = match.fill_null(-1).to_numpy()
+        kept = np.flatnonzero(cell >= 0) if match.null_count else slice(None)
+        codes = self.chromosomes.codes(names := lines.chrom.dictionary.to_pylist())
+        origins = np.where(codes < 0, len(self.chromosomes.names), codes) * STRIDE
+        origin, cell = origins.take(lines.chrom.indices.to_numpy()[kept]), cell[kept]
+        batch = FragmentBatch(self.rows.take(cell), Intervals(origin + lines.start[kept], origin + lines.end[kept]))
+        found, some = np.bincount(cell, minlength=len(self.rows)), lines.barcode[:100].unique().to_pylist()
+        return batch, _Census(found, len(match), some, dict(zip(names, codes, strict=True)))
+
+
+def _spelling_in_file(layout: Layout, spellings: list[pa.Array]) -> pa.Array:
+    """The spelling that fits best where any first fits. Two spellings in one file would be two cells."""
+    if len(spellings) > 1:
+        with closing(line_blocks(layout.path)) as blocks:
+            for lines in filter(None, map(layout.parse, blocks)):
+                n_matched = [pc.is_in(lines.barcode, value_set=spelling).true_count for spelling in spellings]
+                if max(n_matched):
+                    return spellings[np.argmax(n_matched)]
+    return spellings[0]
+
+
+def _work_on_part(
+    work: Callable[[Iterator[FragmentBatch]], Result], readers: list[_Reader], item: tuple[int, range | None]
+) -> tuple[Result, _Census]:
+    reader = readers[item[0]]
+    if not reader.location.is_file():
         raise ValueError(
-            f"{path} looks like BEDPE, with two reads a line ({examples([text])}). "
-            "Convert it to fragments: chromosome, start, end and barcode."
+            f"A Dask worker cannot see {reader.location}. Put the file where all workers can, or close the client."
         )
-    if len(fields) < 4:
-        raise ValueError(
-            f"{path} is no fragment file: it starts with {examples(fields)}. Each line needs a chromosome, a start, "
-            "an end and a barcode, separated by tabs."
-        )
-    return rest if "start" in fields[1].lower() else block, len(fields), separator
+    census = reader.empty_census()
+    return work(reader.batches(item[1], census)), census
+
+
+def _check_census(sample: Sample, census: _Census, chromosomes: Chromosomes) -> None:
+    if not census.n_lines:
+        raise no_fragments(sample.path)
+    _check_cells(sample, census.found, census.n_lines, census.barcodes)
+    if max(census.contigs.values()) < 0:
+        raise nothing_in_common(str(sample.path), census.contigs, chromosomes.names)
 
 
 def _check_cells(sample: Sample, found: np.ndarray, n_lines: int, seen: list[str]) -> None:

@@ -1,6 +1,7 @@
 """Each cell's nucleosome signal and enrichment at start sites, from one pass over its fragments."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ LONGEST = 1000
 
 _CENTRE, _FLANK = 500, 100
 _NUCLEOSOME = 147
+_WIDTH = 2 * REACH + 1
 
 
 class Quality(NamedTuple):
@@ -28,25 +30,39 @@ class Quality(NamedTuple):
     coverage: np.ndarray
 
 
-def fragment_quality(batches: Iterable[FragmentBatch], n_cells: int, sites: np.ndarray, minus: np.ndarray) -> Quality:
-    """The scores as muon defines them, but every fragment counts once. They are NaN for a cell without fragments."""
+class Pileup(NamedTuple):
+    """Sums over fragments, so that those of several parts can be added."""
+
+    by_size: np.ndarray
+    centre: np.ndarray
+    flank: np.ndarray
+    lengths: np.ndarray
+    steps: np.ndarray
+
+
+def pile_up(batches: Iterable[FragmentBatch], n_cells: int, sites: np.ndarray, minus: np.ndarray) -> Pileup:
+    """The fragments by cell and size, and their bases around these start sites."""
     sites, first = np.unique(sites, return_index=True)
-    minus, width = minus[first], 2 * REACH + 1
-    by_size, centre, flank = np.zeros(3 * n_cells, np.int64), np.zeros(n_cells), np.zeros(n_cells)
-    lengths, steps = np.zeros(LONGEST + 1, np.int64), np.zeros(width + 1, np.int64)
+    minus = minus[first]
+    sums = Pileup(*(np.zeros(size, np.int64) for size in (3 * n_cells, n_cells, n_cells, LONGEST + 1, _WIDTH + 1)))
     for cell, (start, end) in batches:
         length = end - start
-        lengths += np.bincount(np.minimum(length, LONGEST), minlength=len(lengths))
-        by_size += np.bincount(3 * cell + np.minimum(length // _NUCLEOSOME, 2), minlength=len(by_size))
+        np.add.at(sums.lengths, np.minimum(length, LONGEST), 1)
+        np.add.at(sums.by_size, 3 * cell + np.minimum(length // _NUCLEOSOME, 2), 1)
         fragment, site = expand_ranges(np.searchsorted(sites, start - REACH), np.searchsorted(sites, end + REACH))
-        low, high = (np.clip(edge[fragment] - sites[site] + REACH, 0, width) for edge in (start, end))
-        owner = cell[fragment]
-        centre += np.bincount(owner, _within(low, high, REACH - _CENTRE, REACH + _CENTRE + 1), n_cells)
-        flank += np.bincount(owner, _within(low, high, 0, _FLANK) + _within(low, high, width - _FLANK, width), n_cells)
-        flipped = minus[site]
-        steps += np.bincount(np.where(flipped, width - high, low), minlength=len(steps))
-        steps -= np.bincount(np.where(flipped, width - low, high), minlength=len(steps))
-    free, single, longer = by_size.reshape(n_cells, 3).T
+        low, high = (np.clip(edge[fragment] - sites[site] + REACH, 0, _WIDTH) for edge in (start, end))
+        owner, flipped = cell[fragment], minus[site]
+        np.add.at(sums.centre, owner, _within(low, high, REACH - _CENTRE, REACH + _CENTRE + 1))
+        np.add.at(sums.flank, owner, _within(low, high, 0, _FLANK) + _within(low, high, _WIDTH - _FLANK, _WIDTH))
+        np.add.at(sums.steps, np.where(flipped, _WIDTH - high, low), 1)
+        np.add.at(sums.steps, np.where(flipped, _WIDTH - low, high), -1)
+    return sums
+
+
+def fragment_quality(parts: Iterable[Pileup]) -> Quality:
+    """The scores as muon defines them, but every fragment counts once. They are NaN for a cell without fragments."""
+    by_size, centre, flank, lengths, steps = reduce(lambda total, part: Pileup(*map(np.add, total, part)), parts)
+    free, single, longer = by_size.reshape(-1, 3).T
     total = free + single + longer
     if not flank.any():
         raise ValueError(
@@ -56,7 +72,7 @@ def fragment_quality(batches: Iterable[FragmentBatch], n_cells: int, sites: np.n
     background = np.where(flank > 0, flank, flank[total > 0].mean()) / (2 * _FLANK)
     scores = (single + (free == 0)) / np.maximum(free, 1), centre / (2 * _CENTRE + 1) / background
     signal, enrichment = (np.where(total > 0, score, np.nan) for score in scores)
-    coverage = np.cumsum(steps)[:width]
+    coverage = np.cumsum(steps)[:_WIDTH]
     return Quality(total, signal, enrichment, lengths, coverage / np.r_[coverage[:_FLANK], coverage[-_FLANK:]].mean())
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, issparse
 
-from mubench._genome.counting import count_overlaps
+from mubench._genome.counting import OverlapCounter, add_up
 from mubench._genome.fragments import Fragments
 from mubench._genome.intervals import Intervals, overlaps
 from mubench._log import examples
@@ -58,7 +58,7 @@ class LinkingData:
     def count_in(self, regions: Intervals, columns: np.ndarray, n_columns: int) -> csr_array:
         """Each cell's fragments in each region, or else its counts in overlapping peaks, summed by `columns`."""
         if self.fragments is not None:
-            return count_overlaps(self.fragments.batches(), regions, columns, (self.atac.n_cells, n_columns))
+            return add_up(self.fragments.map(OverlapCounter(regions, columns, (self.atac.n_cells, n_columns))))
         peak, region = overlaps(Intervals.of(self.peaks), regions)
         return self.peak_signal() @ weight_matrix(1, peak, columns[region], (len(self.peaks), n_columns))
 

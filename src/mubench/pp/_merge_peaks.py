@@ -1,6 +1,7 @@
 """Put ATAC samples whose peaks were called apart on one set of peaks."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Literal, cast
 
@@ -13,8 +14,8 @@ from mubench._access.fragments import FragmentFiles, read_samples
 from mubench._access.modality import read_matrix
 from mubench._access.store import record
 from mubench._genome.chromosomes import Chromosomes
-from mubench._genome.counting import count_overlaps
-from mubench._genome.fragments import Fragments
+from mubench._genome.counting import OverlapCounter, add_up
+from mubench._genome.fragments import FragmentBatch, Fragments
 from mubench._genome.intervals import STRIDE, Intervals, merged
 from mubench._genome.peaks import peak_table
 from mubench._log import examples, logger
@@ -91,25 +92,25 @@ def merge_peaks(
             assay.counts() @ weight_matrix(1, np.arange(len(own)), own, (len(own), n_peaks))
             for assay, own in zip(assays, holders, strict=True)
         ]
+        values = vstack(parts, format="csr")
     else:
-        sources = []
+        sources, n_cells = [], 0
         for (name, adata), assay in zip(named.items(), assays, strict=True):
             obs, files = adata.obs, cast(FragmentFiles, fragments)
             if not is_joined:
                 obs, files = obs.assign(**{sample_key: name}), {name: _file_of(name, named, fragments)}
             key = sample_key if sample_key in obs else None
             own = read_samples(obs, assay, files, sample_key=key, barcode_key=barcode_key)
-            sources.append(Fragments(own, contigs))
-        parts = []
-        for source in sources:
-            batches = (batch.cut_sites() if count == "cut_sites" else batch for batch in source.batches())
-            parts.append(count_overlaps(batches, peaks, np.arange(n_peaks), (source.n_cells, n_peaks)))
+            sources += [replace(sample, cells=sample.cells + n_cells) for sample in own]
+            n_cells += len(obs)
+        counter = OverlapCounter(peaks, np.arange(n_peaks), (n_cells, n_peaks))
+        work = counter if count == "fragments" else lambda batches: counter(map(FragmentBatch.cut_sites, batches))
+        values = add_up(Fragments(sources, contigs).map(work))
 
-    values = csr_matrix(vstack(parts, format="csr"))
     values.sort_indices()
     params = {"from_fragments": fragments is not None, "count": count, "sample_key": sample_key, "layer": layer}
     obs = named["0"].obs.copy() if is_joined else _joined_obs(named, sample_key)
-    return AnnData(values, obs, _peak_var(peaks, contigs), uns={"merge_peaks": record(params)})
+    return AnnData(csr_matrix(values), obs, _peak_var(peaks, contigs), uns={"merge_peaks": record(params)})
 
 
 def _by_name(items: Any) -> dict[str, Any]:

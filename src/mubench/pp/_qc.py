@@ -1,6 +1,7 @@
 """Flag poor cells. Nothing is removed: subset on `obs["qc_pass"]`."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from mubench._genome.chromosomes import reconcile
 from mubench._genome.fragments import Fragments
 from mubench._genome.intervals import on_minus_strand
 from mubench._genome.nearest import gene_starts
-from mubench._genome.quality import fragment_quality
+from mubench._genome.quality import fragment_quality, pile_up
 from mubench._log import examples, logger, warn
 from mubench._math.sparse import matmul
 
@@ -198,7 +199,8 @@ def atac_qc(
         raise ValueError("An AnnData holds no start sites. Pass `genes=`, such as a GTF file.")
     if (coding := table["biotype"] == "protein_coding").any():  # the starts of pseudogenes would dilute the signal
         table = table[coding.to_numpy()]
-    found = fragment_quality(source.batches(), assay.n_cells, gene_starts(table), on_minus_strand(table))
+    work = partial(pile_up, n_cells=assay.n_cells, sites=gene_starts(table), minus=on_minus_strand(table))
+    found = fragment_quality(source.map(work))
 
     n_peaks = np.diff(assay.values.indptr)
     faults = {

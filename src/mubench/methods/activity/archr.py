@@ -1,18 +1,22 @@
 """ArchR's gene score, its model 42."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
+import numba
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from mubench._genome.chromosomes import Chromosomes, plain_name
-from mubench._genome.counting import tally
+from mubench._genome.counting import add_up, tally_by_rows
+from mubench._genome.fragments import FragmentBatch
 from mubench._genome.genes import protein_coding
 from mubench._genome.intervals import STRIDE, Intervals, expand_ranges, gene_regions, merged, overlaps
 from mubench._genome.peaks import parse_peaks
 from mubench._math.sparse import reciprocal, row_sums, scale
+from mubench._math.workers import in_threads
 from mubench.methods._linking import Activity, LinkingData, check_distances, weight_matrix
 from mubench.methods._registry import register
 
@@ -66,16 +70,23 @@ class ArchR:
         regions = gene_regions(genes, self.upstream)
         windows = _whole_tiles(self._windows(regions))
         tiles = _Tiles(windows)
+        weights = self._weights(genes, regions, windows, tiles)
+        if data.fragments is not None:
+            work = partial(_score_fragments, n_cells=data.atac.n_cells, tiles=tiles, weights=weights)
+            return Activity(add_up(data.fragments.map(work, whole_files=True)), genes.index)
+        tile = tiles.number(Intervals.of(data.peaks).middle)
+        placed = weight_matrix(1, np.flatnonzero(tile >= 0), tile[tile >= 0], (len(tile), tiles.n_tiles))
+        return Activity(_score(data.peak_signal() @ placed, weights), genes.index)
+
+    def _weights(self, genes: pd.DataFrame, regions: Intervals, windows: Intervals, tiles: "_Tiles") -> csr_array:
+        """Tiles x genes."""
         gene, tile = expand_ranges(tiles.number(windows.start), tiles.number(windows.end - 1) + 1)
         start = tiles.start(tile)
         gap = np.maximum(np.maximum(start - regions.end[gene], regions.start[gene] - start - _TILE), 0)
         weight = (np.exp(-gap / self.decay) + np.exp(-1)) * _boost(regions)[gene]
         if self.blacklist:
             weight[overlaps(Intervals(start, start + _TILE), self._blacklisted(genes))[0]] = 0
-        scores = _count_tiles(data, tiles) @ weight_matrix(weight, tile, gene, (tiles.n_tiles, len(genes)))
-        scores = scale(scores, rows=1e4 * reciprocal(row_sums(scores)))
-        scores.data.round(3, out=scores.data)
-        return Activity(scores, genes.index)
+        return weight_matrix(weight, tile, gene, (tiles.n_tiles, len(genes)))
 
     def _windows(self, regions: Intervals) -> Intervals:
         """The flanked regions, cut one tile short of the regions before and after."""
@@ -102,9 +113,7 @@ class _Tiles:
 
     def number(self, positions: np.ndarray) -> np.ndarray:
         """The tile of each position, or -1."""
-        stretch = np.searchsorted(self._stretches.start, positions, side="right") - 1
-        inside = (stretch >= 0) & (positions < self._stretches.end[stretch])
-        return np.where(inside, self._first[stretch] + (positions - self._stretches.start[stretch]) // _TILE, -1)
+        return _tile_numbers(positions, *self._stretches, self._first)
 
     def start(self, tiles: np.ndarray) -> np.ndarray:
         """The first base of each tile."""
@@ -122,16 +131,33 @@ def _boost(regions: Intervals) -> np.ndarray:
     return 1 + 4 * shortness * reciprocal(np.ptp(shortness))
 
 
-def _count_tiles(data: LinkingData, tiles: _Tiles) -> csr_array:
-    def hits(owner: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tile = tiles.number(positions)
-        return owner[tile >= 0], tile[tile >= 0].astype(np.int32)
-
-    if data.fragments is None:
-        placed = hits(np.arange(len(data.peaks)), Intervals.of(data.peaks).middle)
-        counts = data.peak_signal() @ weight_matrix(1, *placed, (len(data.peaks), tiles.n_tiles))
-    else:
-        sites = (batch.cut_sites() for batch in data.fragments.batches())
-        counts = tally((hits(cell, spans.start) for cell, spans in sites), (data.atac.n_cells, tiles.n_tiles))
+def _score(counts: csr_array, weights: csr_array) -> csr_array:
+    """Cells x genes from cells x tiles, which is overwritten."""
     np.minimum(counts.data, _CEILING, out=counts.data)
-    return counts
+    scores = counts @ weights
+    scores = scale(scores, rows=1e4 * reciprocal(row_sums(scores)), overwrite=True)
+    scores.data.round(3, out=scores.data)
+    return scores.tocsc().tocsr()  # the quickest way to sort it
+
+
+def _score_fragments(batches: Iterable[FragmentBatch], n_cells: int, tiles: _Tiles, weights: csr_array) -> csr_array:
+    """The ceiling needs all of a cell's fragments at once, but all cells' tiles take as much memory as the file."""
+
+    def hits(batch: FragmentBatch) -> tuple[np.ndarray, np.ndarray]:
+        cell, sites = batch.cut_sites()
+        tile = tiles.number(sites.start)
+        return cell[tile >= 0], tile[tile >= 0]
+
+    blocks = tally_by_rows(map(hits, batches), (n_cells, tiles.n_tiles))
+    return vstack(list(in_threads(partial(_score, weights=weights), blocks)), format="csr")
+
+
+@numba.njit(cache=True, nogil=True)
+def _tile_numbers(positions: np.ndarray, starts: np.ndarray, ends: np.ndarray, first: np.ndarray) -> np.ndarray:
+    numbers, stretch = np.full(len(positions), -1, np.int32), 0
+    for number, position in enumerate(positions):
+        if position < starts[stretch] or (stretch + 1 < len(starts) and starts[stretch + 1] <= position):
+            stretch = max(np.searchsorted(starts, position, side="right") - 1, 0)
+        if starts[stretch] <= position < ends[stretch]:
+            numbers[number] = first[stretch] + (position - starts[stretch]) // _TILE
+    return numbers

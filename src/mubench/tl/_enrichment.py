@@ -52,7 +52,7 @@ def enrichment(
     sizes
         The fewest and the most ranked genes that a set may have: by default 10 and 500, or for importances 2 and 200.
     n_permutations
-        The number of random sets for each p.
+        The number of random sets for each p. A set that hardly any of them match gets more, until its FDR is settled.
     key_added
         The result's key in `uns`; by default `f"{key}_enrichment"`.
     rng, copy

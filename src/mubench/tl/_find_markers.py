@@ -25,7 +25,7 @@ def find_markers(
     assay_key: str | None = None,
     *,
     min_cells: int = 10,
-    significant_genes: bool = False,
+    significant_genes: bool = True,
     layer: PerModality = None,
     rna: str = "rna",
     key_added: str = "markers",
@@ -50,7 +50,8 @@ def find_markers(
     min_cells
         A type needs this many cells in an assay to be tested there.
     significant_genes
-        Also demand `p < 0.05` and a log2 fold change above 0.25 of genes that are found through their peaks.
+        Genes found through their peaks must also have an FDR below 0.05 and a log2 fold change above 0.25. False gives
+        the publication's rule, under which a fifth of any type's genes are markers, even for random types.
     layer, rna
         The layer with counts, and the modality whose genes are annotated.
     key_added

@@ -47,7 +47,6 @@ def spectral(
     shift = diagonal.max()
     slack = np.sqrt(shift - diagonal).astype(np.float32)[:, None]
     blocks = [scale(view, rows=np.sqrt(share * inverse)) for view, share in zip(views, shares, strict=True)]
-    transposes = [block.T.tocsr() for block in blocks]  # reading rows is quicker than adding to them
     ends = np.cumsum([block.shape[1] for block in blocks])
 
     def times(x: np.ndarray) -> np.ndarray:
@@ -55,7 +54,7 @@ def spectral(
         return sum(map(matmul, blocks, parts), slack * own)
 
     def transposed_times(x: np.ndarray) -> np.ndarray:
-        return np.vstack([*(matmul(block, x) for block in transposes), slack * x])
+        return np.vstack([*(rmatmul(block, x) for block in blocks), slack * x])
 
     factor = Operator((n_cells, ends[-1] + n_cells), times, transposed_times)
     vectors, roots, _ = truncated_svd(factor, k, rng, oversampling=_OVERSAMPLING, close_values=True)

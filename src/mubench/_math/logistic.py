@@ -4,6 +4,7 @@ A feature enters the likelihood through three sums. The rest of the likelihood i
 summed over cells, so the cells are spread over a grid of the covariate and a fit costs the same for any number of them.
 """
 
+import numba
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -15,6 +16,7 @@ _NODES = 64
 _MOST_STEPS = 60
 _LONGEST_STEP = 4  # in logits: a full Newton step can overshoot from far away
 _TOLERANCE = 1e-7
+_RIDGE = 1e-9
 
 
 class GroupTest:
@@ -26,18 +28,21 @@ class GroupTest:
         self.n_open = group_totals(is_open, groups, n_groups)
         self._sums = np.column_stack([self.n_open.sum(axis=0), centred @ is_open])
         self._grid, self._cells = _spread(centred, groups, n_groups)
-        self._design = np.column_stack([np.ones(_NODES), self._grid])
-        start = np.column_stack([_logit(self._sums[:, 0], len(groups)), np.zeros(len(self._sums))])
-        self._null, self._null_likelihood = _fit(self._sums, self._design, self._cells.sum(axis=0), start)
+        start = np.zeros((len(self._sums), 3))
+        start[:, 0] = _logit(self._sums[:, 0], len(groups))
+        everyone = self._cells.sum(axis=0)
+        sums = np.column_stack([self._sums, np.zeros(len(start))])
+        self._null, self._null_likelihood = _fit(sums, self._grid, everyone, np.zeros(_NODES), start)
 
     def statistic(self, group: int, features: np.ndarray) -> np.ndarray:
         """Twice the gain in log-likelihood for these features: chi-squared with one degree of freedom."""
         inside = self._cells[group]
-        cells = np.concatenate([self._cells.sum(axis=0) - inside, inside])
-        design = np.column_stack([np.tile(self._design, (2, 1)), np.repeat([0, 1], _NODES)])
-        sums = np.column_stack([self._sums[features], self.n_open[group, features]])
-        start = np.column_stack([self._null[features], np.zeros(len(features))])
-        likelihood = _fit(sums, design[cells > 1e-9], cells[cells > 1e-9], start)[1]
+        outside = np.maximum(self._cells.sum(axis=0) - inside, 0)
+        sums, start = np.column_stack([self._sums[features], self.n_open[group, features]]), self._null[features]
+        own, rest = _logit(sums[:, 2], inside.sum()), _logit(sums[:, 0] - sums[:, 2], outside.sum())
+        start[:, 0] += rest - _logit(sums[:, 0], self._cells.sum())
+        start[:, 2] = own - rest
+        likelihood = _fit(sums, self._grid, outside, inside, start)[1]
         return np.maximum(2 * (likelihood - self._null_likelihood[features]), 0)
 
 
@@ -50,30 +55,74 @@ def _spread(x: np.ndarray, groups: np.ndarray, n_groups: int) -> tuple[np.ndarra
     return grid, cells[:-1].reshape(n_groups, _NODES)
 
 
-def _logit(hits: np.ndarray, total: int) -> np.ndarray:
+def _logit(hits: np.ndarray, total: float) -> np.ndarray:
     return np.log((hits + 0.5) / (total - hits + 0.5))
 
 
-def _fit(sums: np.ndarray, design: np.ndarray, cells: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Newton's method for every row of `sums`: the coefficients and the log-likelihood."""
-    width, coefficients, likelihood = design.shape[1], start.copy(), np.zeros(len(sums))
-    weighted = design * cells[:, None]
-    products = (weighted[:, :, None] * design[:, None, :]).reshape(len(design), -1)
-    reach = np.abs(design).max(axis=0)
+def _fit(
+    sums: np.ndarray, grid: np.ndarray, outside: np.ndarray, inside: np.ndarray, coefficients: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of `sums`, improve the intercept, slope and group effect in place; and give the log-likelihood."""
+    cells, likelihood = np.concatenate([outside, inside]), np.empty(len(sums))
 
     def solve(rows: slice) -> None:
-        active = np.arange(rows.start, rows.stop)
-        for _ in range(_MOST_STEPS):
-            chance = 1 / (1 + np.exp(np.minimum(coefficients[active] @ -design.T, 500)))
-            gradient = sums[active] - chance @ weighted
-            curvature = ((chance * (1 - chance)) @ products).reshape(-1, width, width) + 1e-9 * np.eye(width)
-            step = np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0]
-            coefficients[active] += step / np.maximum(np.abs(step) @ reach / _LONGEST_STEP, 1)[:, None]
-            if not len(active := active[(step * gradient).sum(axis=1) > _TOLERANCE]):
-                break
-        logits = coefficients[rows] @ design.T
-        softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
-        likelihood[rows] = (coefficients[rows] * sums[rows]).sum(axis=1) - softplus @ cells
+        normalisers = _newton(sums[rows], grid, outside, inside, coefficients[rows])
+        likelihood[rows] = (coefficients[rows] * sums[rows]).sum(axis=1) - np.log(normalisers, out=normalisers) @ cells
 
-    map_blocks(solve, row_blocks(len(sums), len(design), 2**16))
+    map_blocks(solve, row_blocks(len(sums), len(cells), 2**16))
     return coefficients, likelihood
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _newton(
+    sums: np.ndarray, grid: np.ndarray, outside: np.ndarray, inside: np.ndarray, coefficients: np.ndarray
+) -> np.ndarray:
+    """Returns one plus the fitted odds at each node, outside the group and then inside."""
+    normalisers, odds = np.empty((len(sums), 2 * _NODES)), np.empty(_NODES)
+    reach = max(abs(grid[0]), abs(grid[-1]))
+    for row in range(len(sums)):
+        intercept, slope, effect = coefficients[row]
+        _fill_odds(odds, grid, intercept, slope)
+        for _ in range(_MOST_STEPS):
+            hits0, moment0, weight0, lean0, spread0 = _moments(odds, 1.0, grid, outside)
+            hits1, moment1, weight1, lean1, spread1 = _moments(odds, np.exp(effect), grid, inside)
+            # With an intercept for each side, the two meet only in the slope.
+            miss0, miss1 = sums[row, 0] - sums[row, 2] - hits0, sums[row, 2] - hits1
+            miss, mean0, mean1 = sums[row, 1] - moment0 - moment1, lean0 / weight0, lean1 / weight1
+            curvature = max(spread0 + spread1 - lean0 * mean0 - lean1 * mean1, 0) + _RIDGE
+            tilt = (miss - mean0 * miss0 - mean1 * miss1) / curvature
+            rise0, rise1 = miss0 / weight0 - mean0 * tilt, miss1 / weight1 - mean1 * tilt
+            if rise0 * miss0 + rise1 * miss1 + tilt * miss < _TOLERANCE:
+                break
+            share = 1 / max((max(abs(rise0), abs(rise1)) + abs(tilt) * reach) / _LONGEST_STEP, 1)
+            intercept, slope, effect = intercept + share * rise0, slope + share * tilt, effect + share * (rise1 - rise0)
+            _fill_odds(odds, grid, intercept, slope)
+        coefficients[row, 0], coefficients[row, 1], coefficients[row, 2] = intercept, slope, effect
+        factor = np.exp(effect)
+        for node in range(_NODES):
+            normalisers[row, node], normalisers[row, _NODES + node] = 1 + odds[node], 1 + factor * odds[node]
+    return normalisers
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _fill_odds(odds: np.ndarray, grid: np.ndarray, intercept: float, slope: float) -> None:
+    """On an even grid the odds grow by one ratio, which spares an exponential for each node."""
+    value, ratio = np.exp(intercept + slope * grid[0]), np.exp(slope * (grid[1] - grid[0]))
+    for node in range(_NODES):
+        odds[node] = value
+        value *= ratio
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _moments(odds: np.ndarray, factor: float, grid: np.ndarray, cells: np.ndarray) -> tuple[float, ...]:
+    """The expected open cells and their summed covariate; then their variance, times the covariate's powers 0 to 2."""
+    hits = moment = weight = lean = spread = 0.0
+    for node in range(_NODES):
+        closed = 1 / (1 + factor * odds[node])
+        expected = cells[node] * factor * odds[node] * closed
+        hits += expected
+        moment += expected * grid[node]
+        weight += expected * closed
+        lean += expected * closed * grid[node]
+        spread += expected * closed * grid[node] ** 2
+    return hits, moment, weight + _RIDGE, lean, spread

@@ -9,16 +9,26 @@ from mubench._access.patients import patient_of
 from mubench._log import examples, logger
 
 _CHANCE = 0.1  # the share of names that two tables' features may have in common without casting doubt
+_PUNCTUATION = str.maketrans("._ ", "---")
+_PREFIX = re.compile(r"x?0*(?=\d)")
 
 
 def loose(name: str) -> str:
     """A name without what R and spreadsheets change: case, punctuation, leading zeros, and an X before a digit."""
-    return re.sub(r"^x(?=\d)0*(?=\d)|^0+(?=\d)", "", re.sub(r"[-._ ]", "-", name.casefold()))
+    name = name.casefold().translate(_PUNCTUATION)
+    return name[prefix.end() :] if (prefix := _PREFIX.match(name)) else name
 
 
 def overlap(names: Iterable[str], others: Iterable[str]) -> float:
     """The share of the shorter list's patients that are in the other."""
-    first, second = ({loose(patient_of(name)) for name in side} for side in (names, others))
+    return _share(_patients(names), _patients(others))
+
+
+def _patients(names: Iterable[str]) -> set[str]:
+    return {loose(patient_of(name)) for name in names}
+
+
+def _share(first: set[str], second: set[str]) -> float:
     return len(first & second) / max(min(len(first), len(second)), 1)
 
 
@@ -26,18 +36,18 @@ def samples_in_columns(tables: Mapping[str, pd.DataFrame], given: Mapping[str, s
     """The tables whose samples are in columns: as given, or else as the names that the tables share show."""
     axes = {
         name: {
-            axis: getattr(table, attribute)
+            axis: _patients(getattr(table, attribute))
             for axis, attribute in (("rows", "index"), ("columns", "columns"))
             if given.get(name, axis) == axis
         }
         for name, table in tables.items()
     }
-    readings = []
+    readings, mentioned = [], _patients(clinical)
     for reference in next(iter(axes.values())).values():
-        shares = {name: {axis: overlap(reference, names) for axis, names in its.items()} for name, its in axes.items()}
+        shares = {name: {axis: _share(reference, names) for axis, names in its.items()} for name, its in axes.items()}
         others = list(shares.values())[1:]
         support = min((max(its.values()) for its in others), default=1)
-        known = overlap(reference, clinical)
+        known = _share(reference, mentioned)
         readings.append((known > _CHANCE, support, shares))
     readings = [reading for reading in readings if reading[1] > 0]
     if not readings:

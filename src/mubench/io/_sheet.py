@@ -2,8 +2,7 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -23,13 +22,14 @@ from mubench._files import FilePath
 from mubench._log import examples, logger
 
 _SEPARATORS = "\t;,|"
-_HEAD = 100  # the rows from which the layout is judged
+_HEAD, _HEAD_WIDTH = 100, 200  # the rows and columns from which the layout is judged
+_QUOTED_SEPARATOR = "\ufdd0"  # a code point that Unicode keeps out of text, for such uses
 _WORKBOOK = re.compile(r"(.*\.xls[xm])(?:#(.+))?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
-Row = tuple[int, list[str]]
-"""A line's number, and its cells."""
+Row = tuple[int, str]
+"""A line's number, and its cells joined by the separator. Arrow parts them far quicker than Python can."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ class Sheet:
 
     source: str
     header: list[str]
-    cells: pa.ChunkedArray
+    cells: pa.Array
     lines: np.ndarray
     semicolons: bool
 
-    def columns(self, positions: Any) -> pa.ChunkedArray:
+    def columns(self, positions: Any) -> pa.Array:
         """The cells of these columns, row after row."""
         starts = np.arange(len(self.lines))[:, None] * len(self.header)
         return self.cells.take((starts + np.atleast_1d(positions)).ravel())
@@ -68,25 +68,24 @@ def read_sheet(path: FilePath, encoding: str) -> Sheet:
     if file_of(path).suffix.lower() in (".xls", ".ods", ".numbers"):
         raise ValueError(f"{path} is in a format that cannot be read. Save it as .xlsx or .csv.")
     if workbook := _WORKBOOK.fullmatch(str(path)):
-        separator, rows = "", _workbook_rows(file_of(path), workbook[2])
+        separator = "\t"
+        rows = ((line, _joined(cells, separator)) for line, cells in _workbook_rows(file_of(path), workbook[2]))
     else:
         lines = text_lines(path, encoding)
         first = list(islice(lines, _HEAD))
         separator = _separator(first)
         rows = _text_rows(chain(first, lines), separator, path)
-    with closing(rows):  # type: ignore[type-var]
-        filled = (row for row in rows if any(map(str.strip, row[1])))
-        head = [(number, [cell.strip() for cell in cells]) for number, cells in islice(filled, _HEAD)]
-        start, header = _header(head, str(path))
-        header = [normalize("NFC", name) for name in header]
-        body = list(_body(chain(head[start + 1 :], filled), header, str(path)))
+    with closing(rows):
+        has_text = re.compile(rf"[^\s{separator}]").search
+        filled = (row for row in rows if has_text(row[1]))
+        head = list(islice(filled, _HEAD))
+        start, header = _header(head, separator, str(path))
+        body = list(_body(chain(head[start + 1 :], filled), header, separator, str(path)))
     if not body:
         raise ValueError(f"{path} has a header ({examples(header)}), but no rows below it.")
-    cells = pc.utf8_trim_whitespace(pa.concat_arrays([cells for _, cells in body]))
-    if not pc.all(pc.string_is_ascii(cells)).as_py():  # macOS writes accents as characters of their own
-        cells = pa.array([normalize("NFC", cell) for cell in cells.to_pylist()], cells.type)
-    sheet = Sheet(str(path), header, pa.chunked_array([cells]), np.array([line for line, _ in body]), separator == ";")
-    used = [at for at, name in enumerate(header) if name or any(sheet.columns(at).to_pylist())]
+    cells = _cells(body, len(header), separator, str(path))
+    sheet = Sheet(str(path), header, cells, np.array([line for line, _ in body]), separator == ";")
+    used = [at for at, name in enumerate(header) if name or pc.any(pc.not_equal(sheet.columns(at), "")).as_py()]
     if len(used) == len(header):
         return sheet
     return Sheet(sheet.source, [header[at] for at in used], sheet.columns(used), sheet.lines, sheet.semicolons)
@@ -107,28 +106,48 @@ def text_lines(path: FilePath, encoding: str) -> Iterator[str]:
 
 
 def _separator(lines: list[str]) -> str:
-    """The separator that parts the most lines into one and the same number of cells."""
+    """The separator that parts the most lines."""
 
     def agreement(separator: str) -> int:
-        widths = Counter(len(next(csv.reader([line[:100_000]], delimiter=separator), [])) for line in lines)
-        return sum(count for width, count in widths.items() if width > 1)
+        starts = (line[:2000] for line in lines)
+        return sum(separator in text and len(next(csv.reader([text], delimiter=separator))) > 1 for text in starts)
 
-    best = max(
-        _SEPARATORS, key=lambda separator: min(agreement(separator), 0.6 * sum(map(bool, map(str.strip, lines))))
-    )
+    enough = 0.6 * sum(not line.isspace() for line in lines)
+    best = max(_SEPARATORS, key=lambda separator: min(agreement(separator), enough))
     return best if 2 * agreement(best) >= agreement(" ") else " "
 
 
-def _text_rows(lines: Iterator[str], separator: str, path: FilePath) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            yield reader.line_num, cells
-    except csv.Error as error:
-        raise ValueError(f"Line {reader.line_num} of {path} is no row of a table ({error}).") from error
+def _text_rows(lines: Iterator[str], separator: str, path: FilePath) -> Generator[Row, None, None]:
+    number = 0
+    for line in lines:
+        number += 1
+        if '"' not in line and separator != " ":
+            yield number, line.removesuffix("\n")
+            continue
+        quoted, _, rest = line.removesuffix("\n").rpartition('"' + separator)
+        if separator != " " and quoted.startswith('"') and '"' not in quoted[1:] and '"' not in rest:  # a name, from R
+            yield number, _joined([quoted[1:]], separator) + separator + rest
+            continue
+        reader = csv.reader(chain([line], lines), delimiter=separator, skipinitialspace=True)  # a cell may span lines
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            raise ValueError(f"Line {number} of {path} is no row of a table ({error}).") from error
+        number += reader.line_num - 1
+        yield number, _joined(cells, separator)
 
 
-def _workbook_rows(path: Path, name: str | None) -> Iterator[Row]:
+def _joined(cells: list[str], separator: str) -> str:
+    if (text := separator.join(cells)).count(separator) < len(cells):
+        return text
+    return separator.join(cell.strip().replace(separator, _QUOTED_SEPARATOR) for cell in cells)
+
+
+def _parted(text: str, separator: str, most: int | None = None) -> list[str]:
+    return [cell.strip().replace(_QUOTED_SEPARATOR, separator) for cell in text.split(separator, most or -1)[:most]]
+
+
+def _workbook_rows(path: Path, name: str | None) -> Iterator[tuple[int, list[str]]]:
     try:
         book = import_extra("openpyxl", "bulk").load_workbook(path, read_only=True, data_only=True)
     except (BadZipFile, KeyError) as error:
@@ -154,9 +173,9 @@ def _cell_text(cell: Any) -> str:
     return "" if cell is None else str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime) else str(cell)
 
 
-def _header(head: list[Row], source: str) -> tuple[int, list[str]]:
+def _header(head: list[Row], separator: str, source: str) -> tuple[int, list[str]]:
     """The first row that spans the table, unless it is a title or a comment above another row of words."""
-    rows = [cells for _, cells in head]
+    rows = [_parted(text, separator, _HEAD_WIDTH) for _, text in head]
     counts = [sum(map(bool, cells)) for cells in rows]
     width = np.median(counts[len(rows) // 2 :]) if rows else 0
     for position, cells in enumerate(rows[:-1]):
@@ -168,29 +187,51 @@ def _header(head: list[Row], source: str) -> tuple[int, list[str]]:
         if counts[position] > max(width / 2, bool(cells[0])) and not is_title:
             if position:
                 logger.info("%s: the header is on line %d, and the text above it is skipped", source, head[position][0])
-            lacks_corner = cells[0] and all(len(row) == len(cells) + 1 and row[-1] for row in rows[position + 1 :][:5])
-            return position, [""] * bool(lacks_corner) + cells  # as R writes row names
+            names = _parted(head[position][1], separator)
+            lacks_corner = cells[0] and all(
+                text.count(separator) == len(names) and text.rpartition(separator)[2].strip()
+                for _, text in head[position + 1 :][:5]
+            )  # as R writes row names
+            return position, [""] * bool(lacks_corner) + [normalize("NFC", name) for name in names]
     raise ValueError(f"{source} holds no table: a header and rows, with at least two columns.")
 
 
-def _body(rows: Iterator[Row], header: list[str], source: str) -> Iterator[tuple[int, pa.Array]]:
+def _body(rows: Iterator[Row], header: list[str], separator: str, source: str) -> Iterator[Row]:
     width, named = len(header), max(at for at, name in enumerate(header) if name) + 1
-    start = next(at for at, name in enumerate(header) if name)
-    for line, cells in rows:
-        first = next(filter(None, map(str.strip, cells)))
-        is_note = (" " in first or len(cells) < named) and named > 2 and not any(map(str.strip, cells[start + 1 :]))
+    start, blank = next(at for at, name in enumerate(header) if name), re.compile(rf"[\s{separator}]*")
+    for line, text in rows:
+        *leading, rest = text.split(separator, start + 1)
+        alone = len(leading) <= start or blank.fullmatch(rest)
+        (first,) = _parted(text[blank.match(text).end() :], separator, 1)  # type: ignore[union-attr]
         if (
-            is_note
+            (alone and named > 2 and (" " in first or text.count(separator) + 1 < named))
             or _SUMMARY.fullmatch(first)
-            or cells[0].startswith("# ")
-            or (cells[0] == header[0] and cells[:width] == header)
+            or text.lstrip(" ").startswith("# ")
+            or (first == header[start] and _parted(text, separator, width) == header)
         ):
             logger.info("%s: line %d (%s) is no row of data, and is skipped", source, line, examples([first]))
-        elif any(map(str.strip, cells[width:])):
-            raise ValueError(
-                f"Line {line} of {source} has {len(cells)} cells, and the header {width}. Name every column, and "
-                "quote values that hold the separator."
-            )
         else:
-            cells[width:] = [""] * (width - len(cells))
-            yield line, pa.array(cells, pa.large_string())
+            yield line, text
+
+
+def _cells(rows: list[Row], width: int, separator: str, source: str) -> pa.Array:
+    """`width` cells for each row, without spaces around them."""
+    # macOS writes accents as characters of their own
+    texts = [text if text.isascii() else normalize("NFC", text) for _, text in rows]
+    parted = pc.split_pattern(pa.array(texts, pa.large_string()), separator)
+    if len(uneven := np.flatnonzero(parted.value_lengths().to_numpy() != width)):
+        for row in uneven:
+            cells = texts[row].split(separator)
+            if any(map(str.strip, cells[width:])):
+                raise ValueError(
+                    f"Line {rows[row][0]} of {source} has {len(cells)} cells, and the header {width}. Name every "
+                    "column, and quote values that hold the separator."
+                )
+            texts[row] = separator.join(cells[:width]) + separator * (width - len(cells))
+        parted = pc.split_pattern(pa.array(texts, pa.large_string()), separator)
+    flat, spaces = parted.flatten(), " \t".replace(separator, "")
+    if any(not text.isascii() or any(space in text for space in spaces) for text in texts):
+        flat = pc.utf8_trim_whitespace(flat)
+    if any(_QUOTED_SEPARATOR in text for text in texts):
+        flat = pc.replace_substring(flat, _QUOTED_SEPARATOR, separator)
+    return flat

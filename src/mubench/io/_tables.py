@@ -14,7 +14,7 @@ from mudata import MuData
 from mubench._access.patients import id_heading, one_row_each, patient_of
 from mubench._files import FilePath
 from mubench._log import examples, logger
-from mubench.io._numbers import as_numbers, decimal_mark, without_missing
+from mubench.io._numbers import as_numbers, read_numbers, without_missing
 from mubench.io._samples import overlap, samples_in_columns, spelled_as
 from mubench.io._sheet import Sheet, omic_name, read_sheet
 
@@ -96,7 +96,8 @@ def read_tables(
     for name, adata in adatas.items():
         if len(absent := samples.difference(adata.obs_names)):
             logger.warning("%d of %d samples lack %r: %s", len(absent), len(samples), name, examples(absent, 10))
-        adatas[name] = adata[samples[samples.isin(adata.obs_names)]].copy()
+        if not (order := samples[samples.isin(adata.obs_names)]).equals(adata.obs_names):
+            adatas[name] = adata[order].copy()
     mdata = MuData(adatas)
     if sheet is not None:
         for key, column in _aligned(
@@ -141,15 +142,15 @@ def _named(omics: Mapping[str, FilePath] | Sequence[FilePath]) -> dict[str, File
     return paths
 
 
-def _numbers(sheet: Sheet, cells: pa.ChunkedArray, decimal: Mark | None) -> tuple[np.ndarray, np.ndarray]:
+def _numbers(sheet: Sheet, cells: pa.Array, decimal: Mark | None) -> tuple[np.ndarray, np.ndarray]:
     if decimal not in (None, ".", ","):
         raise ValueError(f"`decimal=` takes '.' or ',', not {decimal!r}.")
-    return as_numbers(cells, decimal_mark(cells, sheet.semicolons, sheet.source, decimal))
+    return read_numbers(cells, sheet.semicolons, sheet.source, decimal)
 
 
 def _is_text(sheet: Sheet, position: int) -> bool:
-    cells = without_missing(pa.chunked_array([sheet.head(position)], pa.string())).drop_null()
-    return min(len(as_numbers(cells, mark)[1]) for mark in ".,") > len(cells) / 2
+    cells = without_missing(pa.array(sheet.head(position), pa.string())).drop_null()
+    return all(len(as_numbers(cells, mark)[1]) > len(cells) / 2 for mark in ".,")
 
 
 def _numbers_rows(sheet: Sheet) -> bool:
@@ -179,21 +180,21 @@ def _matrix(sheet: Sheet, decimal: Mark | None) -> tuple[pd.DataFrame, pd.DataFr
     measured = [at for at in others if at not in described]
     if not measured or not all(header[at] for at in measured):
         raise ValueError(f"{sheet.source} needs named columns of numbers; its header is {examples(header, 6)}.")
-    cells = without_missing(sheet.columns(measured))
+    is_measured = np.isin(np.arange(width), measured)
+    cells = without_missing(sheet.cells, np.tile(is_measured, len(sheet.lines)))
     values, words = _numbers(sheet, cells, decimal)
     if len(words):
-        row, column = divmod(words[0], len(measured))
+        row, column = divmod(words[0], width)
         raise ValueError(
             f"{len(words)} cells of {sheet.source} are no numbers ({examples(cells.take(words[:4]))}), first on line "
-            f"{sheet.lines[row]} under {header[measured[column]]!r}. Correct them, or leave them empty."
+            f"{sheet.lines[row]} under {header[column]!r}. Correct them, or leave them empty."
         )
     if described:
         logger.info("In %s, %s describe the rows", sheet.source, examples(header[at] for at in described))
     names = pd.Index(sheet.columns(names_at).to_pylist(), dtype=object)
     notes = pd.DataFrame({_heading(header[at], at): sheet.columns(at).to_pylist() for at in described}, names)
-    return pd.DataFrame(
-        values.reshape(len(names), -1).astype(np.float32), names, [header[at] for at in measured]
-    ), notes
+    values = values.astype(np.float32).reshape(-1, width).compress(is_measured, axis=1)
+    return pd.DataFrame(values, names, [header[at] for at in measured], copy=False), notes
 
 
 def _heading(name: str, position: int) -> str:
@@ -202,8 +203,8 @@ def _heading(name: str, position: int) -> str:
 
 def _omic(values: pd.DataFrame, notes: pd.DataFrame, turned: bool, source: str) -> AnnData:
     """Samples x features, without empty or nameless ones, and with each sample once."""
-    kept = values.notna().any(axis=1).to_numpy() & (values.index != "")
-    filled = values.notna().any().to_numpy()
+    absent = np.isnan(values.to_numpy())
+    kept, filled = ~absent.all(axis=1) & (values.index != ""), ~absent.all(axis=0)
     if not kept.any():
         raise ValueError(f"No row of {source} has both a name and a value.")
     if len(blank := [*values.index[~kept], *values.columns[~filled]]):
@@ -213,7 +214,7 @@ def _omic(values: pd.DataFrame, notes: pd.DataFrame, turned: bool, source: str) 
             source,
             examples(blank, 10),
         )
-    values, notes = values.loc[kept, filled], notes[kept]
+        values, notes = values.loc[kept, filled], notes[kept]
     values = values.T if turned else values
     if (repeated := values.index.duplicated(keep=False)).any():
         merged = one_row_each(values[repeated].set_axis(make_index_unique(values.columns), axis=1), source)
@@ -230,7 +231,7 @@ def _omic(values: pd.DataFrame, notes: pd.DataFrame, turned: bool, source: str) 
 
 
 def _clinical(sheet: Sheet, sample_key: str | None, decimal: Mark | None, samples: pd.Index | None) -> pd.DataFrame:
-    text = pd.DataFrame(np.reshape(sheet.cells.to_numpy(), (-1, len(sheet.header))), dtype=object)
+    text = pd.DataFrame(np.reshape(np.asarray(sheet.cells), (-1, len(sheet.header))), dtype=object)
     header = sheet.header
     shares = [0.0 if samples is None else overlap(samples, column) * column.nunique() for _, column in text.items()]
     if samples is not None and overlap(samples, header) * len(header) > max(shares):
@@ -246,11 +247,11 @@ def _clinical(sheet: Sheet, sample_key: str | None, decimal: Mark | None, sample
     if header is sheet.header and _numbers_rows(sheet) and key != headings[0]:
         text = text.iloc[:, 1:]  # row numbers, which would make repeated rows differ
     text = text[~nameless]
-    cells = without_missing(pa.chunked_array([text.to_numpy(object).ravel()], pa.string()))
+    cells = without_missing(pa.array(text.to_numpy(object).ravel(), pa.string()))
     values, words = _numbers(sheet, cells, decimal)
     table = pd.DataFrame(values.reshape(text.shape), text.index, text.columns)
     for position in np.unique(words % text.shape[1]):
-        table[text.columns[position]] = pd.Categorical(cells.to_numpy()[position :: text.shape[1]])
+        table[text.columns[position]] = pd.Categorical(np.asarray(cells)[position :: text.shape[1]])
     return one_row_each(table, sheet.source)
 
 

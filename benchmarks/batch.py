@@ -1,6 +1,5 @@
-"""Batch correction. For the comparisons with SnapATAC2 and Scanorama, see `peers_paired.py`.
+"""The accuracy of batch correction.
 
-python benchmarks/batch.py            mnc and scanorama against the originals, Harmony's overhead, and memory
 python benchmarks/batch.py accuracy   harmony, mnc and scanorama on real RNA batches, and on an effect planted in ATAC
 python benchmarks/batch.py neural     the same for scvi, peakvi and poissonvi (ten minutes; needs the scvi extra)
 """
@@ -9,9 +8,8 @@ import sys
 
 import anndata as ad
 import numpy as np
-from harness import CORTEX, DATA, load, report, seconds
-from paired import overhead, peak_mb, vote
-from peers_paired import against, run_peer
+from harness import CORTEX, DATA, load, report
+from paired import overhead, vote
 from scipy.sparse import csr_matrix
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -76,30 +74,5 @@ def neural():
         judge(f"{name}, {method}", adata, unit_rows(x) if name == CORTEX else x, **cost)
 
 
-def times():
-    for name, adata in ((CHEMISTRIES, real(CHEMISTRIES)), (MIXOLOGY, real(MIXOLOGY))):
-        peer = run_peer("scanorama", read_single(adata, None).only.normalised(), adata.obs["batch"].cat.codes.values)
-        report(f"scanorama, {name}", **against(lambda a=adata: mb.tl.batch_embed(a, "batch", "scanorama"), peer))
-    for name, atac in ((CORTEX, planted_cortex()), ("40,000 simulated", mb.datasets.simulate_multiome(40_000)["atac"])):
-        mb.tl.spectral(atac)
-        adata = ad.AnnData(obs=atac.obs[["batch"]], obsm={"start": atac.obsm["X_spectral"]})
-        peer = run_peer("mnc", adata.obsm["start"], adata.obs["batch"].to_numpy(str))
-        report(f"mnc, {name}", **against(lambda a=adata: mb.tl.batch_embed(a, "batch", "mnc", use_rep="start"), peer))
-
-        def harmony(adata=adata):
-            mb.tl.batch_embed(adata, "batch", use_rep="start")
-
-        harmony()
-        report(f"harmony, {name}", **overhead(harmony, "harmonypy", ["run_harmony"]))
-    for n_cells in (5_000, 20_000):
-        rna = mb.datasets.simulate_multiome(n_cells)["rna"]
-        for method in CLASSICAL:
-
-            def embed(rna=rna, method=method):
-                mb.tl.batch_embed(rna, "batch", method)
-
-            report(f"{method}, {n_cells:,} simulated", seconds=seconds(embed), peak_mb=peak_mb(embed))
-
-
 if __name__ == "__main__":
-    {"times": times, "accuracy": accuracy, "neural": neural}[sys.argv[1] if sys.argv[1:] else "times"]()
+    {"accuracy": accuracy, "neural": neural}[sys.argv[1] if sys.argv[1:] else "accuracy"]()

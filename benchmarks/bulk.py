@@ -1,56 +1,21 @@
-"""Time the bulk methods and `mubench gaudi`; with `accuracy`, set their results beside the published ones.
+"""The bulk methods' results, beside the published ones.
 
-python benchmarks/bulk.py [tiny | accuracy]
+python benchmarks/bulk.py accuracy
 """
 
 import logging
-import subprocess
-import sys
-import tempfile
 import warnings
-from functools import partial
-from pathlib import Path
 
 import mudata as md
 import numpy as np
 import pandas as pd
-from harness import DATA, PBMC, in_new_process, report, seconds
+from harness import DATA, PBMC, report
 from scipy.linalg import subspace_angles
 
 import mubench as mb
 
 PUBLISHED = {"gaudi": "GAUDI", "rgcca": "RGCCA", "mcia": "MCIA", "mofa": "MOFA", "intnmf": "intNMF"}
 PUBLISHED |= {"jive": "JIVE", "tica": "tICA"}
-
-
-def peer_gaudi(mdata):
-    """The layout and clusters from umap-learn and scikit-learn alone, without importances."""
-    from sklearn.cluster import HDBSCAN
-    from umap import UMAP
-
-    parts = [UMAP(n_components=4, min_dist=0.01).fit_transform(omic.X) for omic in mdata.mod.values()]
-    return HDBSCAN(mdata.n_obs * 3 // 100, copy=True).fit_predict(UMAP(min_dist=0.01).fit_transform(np.hstack(parts)))
-
-
-def timings(sizes):
-    for n_samples, n_features in sizes:
-        mdata = mb.datasets.simulate_bulk(n_samples, 5, effect=1, n_features=(n_features,) * 3)
-        shape = f"{n_samples} x 3 x {n_features}"
-        runs = {method: partial(mb.tl.factorize, mdata, method) for method in PUBLISHED}
-        for name, run in (runs | {"umap-learn, no importances": partial(peer_gaudi, mdata)}).items():
-            report(f"{name}, {shape}", first=seconds(run), second=seconds(run))
-        ours, theirs = (mb.metrics.ari(mdata.obs["cluster"], it) for it in (mdata.obs["gaudi"], peer_gaudi(mdata)))
-        report(f"ARI, {shape}", gaudi=ours, umap_learn=theirs)
-        with tempfile.TemporaryDirectory() as folder:
-            files = [Path(folder, f"{name}.csv") for name in mdata.mod]
-            for file, omic in zip(files, mdata.mod.values(), strict=True):
-                mb.io.write_csv(omic.to_df().T, file)
-            mdata.obs[["time", "event"]].to_csv(clinical := Path(folder, "clinical.csv"))
-            pandas = seconds(lambda files=files: [pd.read_csv(file, index_col=0) for file in files])
-            report(f"reading, {shape}", seconds=seconds(partial(mb.io.read_tables, files)), pandas=pandas)
-            command = ["-c", "from mubench._cli import main; main()", "gaudi", *files, "--clinical", clinical]
-            wall, memory = in_new_process(*command, "-o", folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            report(f"mubench gaudi in a new process, {shape}", seconds=wall, gb=memory)
 
 
 def load(name):
@@ -122,8 +87,5 @@ def single_cells():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    if "accuracy" in sys.argv:
-        for check in (simulation, cell_lines, cohorts, single_cells):
-            check()
-    else:
-        timings([(100, 50)] if "tiny" in sys.argv else [(170, 700), (500, 6000)])
+    for check in (simulation, cell_lines, cohorts, single_cells):
+        check()

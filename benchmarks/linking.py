@@ -1,18 +1,12 @@
-"""Time every linking method on the real data, and measure how often the genome check is right.
+"""How often the genome check is right.
 
-python benchmarks/linking.py [--data pbmc10k_2000 snare_adult_cortex]
+python benchmarks/linking.py
 """
-
-import argparse
-import time
 
 import mudata as md
 import numpy as np
-from harness import CORTEX, DATA, PBMC, load, report, seconds
+from harness import CORTEX, DATA, PBMC, report
 
-import mubench as mb
-from mubench._access.linking import read_linking_data
-from mubench._access.modality import read_assay
 from mubench._genome.annotation import read_annotation
 from mubench._genome.build import check_start_sites
 from mubench._genome.chromosomes import reconcile
@@ -20,18 +14,6 @@ from mubench._genome.peaks import peak_table
 
 WRONG_BUILD = {"hg38": "hg19", "mm10": "mm39"}
 DRAWS = 50
-
-
-def time_methods(name):
-    mdata = load(name)
-    atac = read_assay(mdata, "atac")
-    report(f"{name}, reading and checking", seconds=seconds(lambda: read_linking_data(mdata, "rna", atac), 5))
-    for step, run in (("graph", mb.tl.feature_graph), ("activity", mb.tl.gene_activity)):
-        for method in mb.methods.available(step)["name"]:
-            first = seconds(lambda run=run, method=method: run(mdata, method))
-            cpu = time.process_time()
-            second = seconds(lambda run=run, method=method: run(mdata, method))
-            report(f"{name}, {step} {method}", first=first, second=second, cpu=time.process_time() - cpu)
 
 
 def count_refusals(name):
@@ -50,9 +32,5 @@ def count_refusals(name):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", nargs="+", default=[PBMC, CORTEX])
-    for name in parser.parse_args().data:
-        time_methods(name)
     for name in (PBMC, "pbmc10k_40_allfeatures", CORTEX, "pairedtag_h3k4me3"):
         count_refusals(name)

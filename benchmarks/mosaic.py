@@ -1,6 +1,5 @@
-"""Mosaic embeddings: their accuracy on the cells whose pairing is hidden, and their time.
+"""Mosaic embeddings: their accuracy on the cells whose pairing is hidden.
 
-python benchmarks/mosaic.py            times on PBMC, with 20% of the cells paired
 python benchmarks/mosaic.py curve      linked_ot, its unpaired self and bridge, from 1% to 50% paired
 python benchmarks/mosaic.py cobolt     its accuracy at 20% paired
 python benchmarks/mosaic.py multivi    the same (ten minutes; needs the scvi extra)
@@ -9,7 +8,7 @@ python benchmarks/mosaic.py multivi    the same (ten minutes; needs the scvi ext
 import sys
 
 import numpy as np
-from harness import CORTEX, PBMC, load, report, seconds
+from harness import CORTEX, PBMC, load, report
 from sklearn.neighbors import KNeighborsClassifier
 
 import mubench as mb
@@ -57,15 +56,5 @@ def multivi():
         accuracy(name, 0.2, mb.methods.mosaic.MultiVI(max_epochs=epochs, learning_rate=1e-3), 1)
 
 
-def times():
-    mdata = mb.pp.partly_unpair(load(PBMC), 0.2)
-    for method in ("linked_ot", "bridge", "cobolt"):
-        first, second = (seconds(lambda method=method: mb.tl.mosaic_embed(mdata, method)) for _ in range(2))
-        report(f"{PBMC}, {method}", first=first, second=second)
-    mdata = mb.pp.partly_unpair(load(CORTEX), 0.2)
-    for method in ("linked_ot", "bridge"):
-        report(f"{CORTEX}, {method}", seconds=seconds(lambda method=method: mb.tl.mosaic_embed(mdata, method)))
-
-
 if __name__ == "__main__":
-    {"times": times, "curve": curve, "cobolt": cobolt, "multivi": multivi}[sys.argv[1] if sys.argv[1:] else "times"]()
+    {"curve": curve, "cobolt": cobolt, "multivi": multivi}[sys.argv[1] if sys.argv[1:] else "curve"]()

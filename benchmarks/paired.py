@@ -1,23 +1,21 @@
-"""Paired embeddings. For the comparison with SnapATAC2, see `peers_paired.py`.
+"""The accuracy of the paired embeddings. For SnapATAC2, see `sweep/outside.py`.
 
-python benchmarks/paired.py            the spectral embedding against SnapATAC2's, the default's growth, and scmvp
-python benchmarks/paired.py spectral   the first of those alone
+python benchmarks/paired.py spectral   how the spectral embedding agrees with SnapATAC2's
 python benchmarks/paired.py accuracy   every method on PBMC and on RNA with protein, and the adapters' overhead
 """
 
 import cProfile
 import pstats
 import sys
-import tracemalloc
 from importlib import import_module
 
 import mudata as md
 import numpy as np
 from harness import CORTEX, DATA, PBMC, load, report, seconds
-from peers_paired import against, run_peer
 from scipy.linalg import subspace_angles
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
+from sweep import peers
 
 import mubench as mb
 
@@ -40,37 +38,13 @@ def overhead(work, package, functions):
     return {"seconds": total, "overhead": total / inside - 1}
 
 
-def peak_mb(work):
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
 def spectral():
-    large = mb.datasets.simulate_multiome(20_000)["atac"]
-    for name, atac in ((PBMC, load(PBMC)["atac"]), (CORTEX, load(CORTEX)["atac"]), ("20,000 simulated", large)):
+    for name in PBMC, CORTEX:
+        atac = load(name)["atac"]
         atac = atac[np.asarray(atac.X.sum(axis=1)).ravel() > 0].copy()
-        peer = run_peer("spectral", atac.X)
-        figures = against(lambda atac=atac: mb.tl.spectral(atac), peer)
-        if peer:
-            cosines = np.cos(subspace_angles(atac.obsm["X_spectral"], peer[0]))
-            figures |= {"mean_cosine": f"{cosines.mean():.4f}", "lowest_cosine": f"{cosines.min():.4f}"}
-        report(f"spectral, {name}", **figures)
-
-
-def times():
-    spectral()
-    for n_cells in (10_000, 40_000):
-        mdata = mb.datasets.simulate_multiome(n_cells)
-
-        def embed(mdata=mdata):
-            mb.tl.paired_embed(mdata)
-
-        report(f"multi_spectral, {n_cells:,} simulated", seconds=seconds(embed, 2), peak_mb=peak_mb(embed))
-    mdata = load(PBMC)
-    report(f"scmvp, {PBMC}", seconds=seconds(lambda: mb.tl.paired_embed(mdata, "scmvp")))
+        mb.tl.spectral(atac)
+        cosines = np.cos(subspace_angles(atac.obsm["X_spectral"], peers.spectral(atac).result))
+        report(f"spectral, {name}", mean_cosine=f"{cosines.mean():.4f}", lowest_cosine=f"{cosines.min():.4f}")
 
 
 def accuracy():
@@ -87,4 +61,6 @@ def accuracy():
 
 
 if __name__ == "__main__":
-    {"times": times, "spectral": spectral, "accuracy": accuracy}[sys.argv[1] if sys.argv[1:] else "times"]()
+    parts = {part.__name__: part for part in (spectral, accuracy)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

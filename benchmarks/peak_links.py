@@ -1,12 +1,12 @@
 """Peak-gene links: their false discoveries on simulations, and what wrong labels do to them on cortex.
 
-python benchmarks/peak_links.py [simulated] [decoys] [cortex] [time]
+python benchmarks/peak_links.py [simulated] [decoys] [cortex]
 """
 
 import sys
 
 import numpy as np
-from harness import CORTEX, PBMC, load, report, seconds
+from harness import CORTEX, PBMC, load, report
 
 import mubench as mb
 
@@ -84,16 +84,7 @@ def cortex():
             )
 
 
-def time():
-    wide = mb.datasets.simulate_multiome(5000, n_genes=20_000, n_peaks=100_000)
-    for name, paired in ("cortex", load(CORTEX)), ("5,000 cells x 100,000 peaks", wide):
-        mdata = mb.pp.unpair(paired)
-        mb.tl.unpaired_embed(mdata)
-        first, second = (seconds(lambda mdata=mdata: mb.tl.link_peaks(mdata)) for _ in range(2))
-        report(f"link_peaks, {name}", pairs=len(mdata.uns["peak_links"]["links"]), first=first, second=second)
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (simulated, decoys, cortex, time)}
+    parts = {part.__name__: part for part in (simulated, decoys, cortex)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -1,12 +1,12 @@
-"""The transfers and imputation: accuracy on real data, time beside moscot, and memory.
+"""The accuracy of the transfers and of imputation on real data, and the agreement with moscot.
 
-python benchmarks/transfers.py [accuracy] [imputation] [moscot] [scaling]
+python benchmarks/transfers.py [accuracy] [imputation] [moscot]
 """
 
 import sys
 
 import numpy as np
-from harness import CORTEX, PBMC, in_new_process, load, report, seconds
+from harness import CORTEX, PBMC, load, report
 
 import mubench as mb
 
@@ -39,9 +39,9 @@ def accuracy():
     for name, method in methods.items():
         figures = {}
         for case, (cells, key) in cases.items():
-            time = seconds(lambda c=cells, m=method, k=key: mb.tl.transfer(c, "cell_type", m, use_rep=k))
+            mb.tl.transfer(cells, "cell_type", method, use_rep=key)
             figures[case] = right(cells)
-        report(f"PBMC, {name}", **figures, seconds=time)
+        report(f"PBMC, {name}", **figures)
 
 
 def imputation():
@@ -58,53 +58,29 @@ def imputation():
             sc.pp.log1p(adata)
         seen = [adata.var_names[np.ravel(adata.X.sum(axis=0)) > 0] for adata in (truth, activity)]
         genes = seen[0].intersection(seen[1])
-        time = seconds(lambda mdata=mdata, genes=genes: mb.tl.impute(mdata, genes))
+        mb.tl.impute(mdata, genes)
         hidden = truth[:, genes].to_df().set_axis(truth.obs["pair_id"].astype(str))
         figures = {
             kind: hidden.corrwith(adata[:, genes].to_df().set_axis(adata.obs["pair_id"].astype(str))).fillna(0).mean()
             for kind, adata in (("imputed", mb.get.imputed(mdata)), ("activity", activity))
         }
-        report(f"impute, {name}", genes=len(genes), **{kind: float(r) for kind, r in figures.items()}, seconds=time)
+        report(f"impute, {name}", genes=len(genes), **{kind: float(r) for kind, r in figures.items()})
 
 
 def moscot():
-    """Agreement on PBMC, and time at 4,000 + 4,000 cells of cortex. moscot needs several minutes."""
+    """On PBMC, and on 4,000 + 4,000 cells of cortex. moscot needs several minutes."""
     for name, n_cells in (PBMC, 2000), (CORTEX, 4000):
         mdata = mb.pp.unpair(load(name))
         mb.tl.unpaired_embed(mdata)
         mdata = sampled(mdata, rna=slice(n_cells), atac=slice(n_cells))
-
-        def transfer(method, mdata=mdata):
-            return seconds(lambda: mb.tl.transfer(mdata, "cell_type", method))
-
-        peer = transfer(mb.methods.transfer.FusedGW(backend="moscot"))
+        mb.tl.transfer(mdata, "cell_type", mb.methods.transfer.FusedGW(backend="moscot"))
         labels = mdata["atac"].obs["cell_type_best"].astype(str)
         for method in "fused_gw", "ot":
-            first, second = transfer(method), transfer(method)
-            same = (mdata["atac"].obs["cell_type_best"].astype(str) == labels).mean()
-            report(f"{method}, {name}", first=first, second=second, moscot=peer, times=peer / second, same_label=same)
-
-
-def scaling():
-    for method in TRANSFERS:
-        for n_cells in 4000, 16_000:
-            time, memory = in_new_process(__file__, "--one", method, n_cells)
-            report(f"{method}, {n_cells} cells a side, whole process", seconds=time, GB=memory)
-
-
-def one(method, n_cells):
-    rng = np.random.default_rng(0)
-    centres, labels = rng.normal(size=(12, 30)), rng.integers(12, size=int(n_cells))
-    reference, query = np.float32(centres[labels] + 0.7 * rng.normal(size=(2, len(labels), 30)))
-    settings = mb.methods.transfer
-    classes = [settings.OT, settings.KNN, settings.FusedGW, settings.Anchors, settings.FigR, settings.Leiden]
-    classes[TRANSFERS.index(method)]()(mb.methods.TransferData(reference, query, labels, 12), rng)
+            mb.tl.transfer(mdata, "cell_type", method)
+            report(f"{method}, {name}", same_label=(mdata["atac"].obs["cell_type_best"].astype(str) == labels).mean())
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, imputation, moscot, scaling)}
-    if sys.argv[1:2] == ["--one"]:
-        one(*sys.argv[2:])
-    else:
-        for name in sys.argv[1:] or parts:
-            parts[name]()
+    parts = {part.__name__: part for part in (accuracy, imputation, moscot)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,4 +1,4 @@
-# Seurat's CCA of the two matrices that embeddings.py has written into a folder. Reading and writing are not timed.
+# Seurat's CCA of the two matrices that outside.py has written into a folder. Reading and writing are not timed.
 suppressMessages(library(Seurat))
 setwd(commandArgs(trailingOnly = TRUE)[1])
 
@@ -9,13 +9,13 @@ read_counts <- function(name) {
 }
 counts <- lapply(c(rna = "rna", atac = "atac"), read_counts)
 
-elapsed <- system.time({
+times <- system.time({
   sides <- lapply(counts, function(x) NormalizeData(CreateSeuratObject(x), verbose = FALSE))
   genes <- VariableFeatures(FindVariableFeatures(sides$rna, nfeatures = 2000, verbose = FALSE))
   sides <- lapply(sides, ScaleData, features = genes, verbose = FALSE)
   joint <- RunCCA(sides$rna, sides$atac, features = genes, num.cc = 30, compute.gene.loadings = FALSE, verbose = FALSE)
-})[["elapsed"]]
+})
 
 cells <- unlist(lapply(counts, colnames))
 write.table(Embeddings(joint, "cca")[cells, ], "cca.txt", row.names = FALSE, col.names = FALSE)
-writeLines(format(elapsed), "seconds.txt")
+writeLines(format(c(times[["elapsed"]], times[["user.self"]] + times[["sys.self"]])), "seconds.txt")

@@ -86,3 +86,13 @@ def test_bad_input_is_named_and_stores_nothing(tiny, options, message):
         mb.tl.impute(tiny, **options)
     with pytest.raises(ValueError, match="mb.tl.impute"):
         mb.get.imputed(tiny)
+
+
+def test_blocks_of_cells_join_up(unpaired, monkeypatch):
+    mb.tl.unpaired_embed(unpaired)
+    mb.tl.impute(unpaired, key_added="whole")
+    monkeypatch.setattr("mubench.methods._imputation._DONORS_PER_SEARCH", 50 * 170)
+    monkeypatch.setattr("mubench.methods._imputation._ENTRIES_PER_BLOCK", 600 * 40)
+    mb.tl.impute(unpaired)
+    whole, joined = (unpaired["atac"].obsm[key].toarray() for key in ("whole", "imputed"))
+    np.testing.assert_allclose(joined, whole, atol=0.01)

@@ -34,7 +34,11 @@ def store_activity(
 
 def read_activity(mdata: MuData, atac: str, key: str = ACTIVITY) -> Assay:
     """A stored activity, or one that the user put into `obsm` as a DataFrame."""
-    adata = get_modality(mdata, atac)
+    return activity_in(get_modality(mdata, atac), atac, key)
+
+
+def activity_in(adata: AnnData, atac: str, key: str) -> Assay:
+    """The same of an AnnData, which messages call `atac`."""
     if key not in adata.obsm:
         raise ValueError(
             f"{atac!r} has no `obsm[{key!r}]`. Run `mb.tl.gene_activity`, or `mb.pp.add_activity` for a ready matrix."

@@ -7,3 +7,4 @@ from ._download import pbmc10k_multiome as pbmc10k_multiome
 from ._simulate import simulate_multiome as simulate_multiome
 from ._simulated_files import write_fragments as write_fragments
 from ._simulated_files import write_gtf as write_gtf
+from ._spatial import simulate_spatial as simulate_spatial

@@ -23,6 +23,7 @@ from ._joint_leiden import joint_leiden as joint_leiden
 from ._joint_umap import joint_umap as joint_umap
 from ._link_peaks import link_peaks as link_peaks
 from ._map_query import map_query as map_query
+from ._map_spatial import map_spatial as map_spatial
 from ._mosaic_embed import mosaic_embed as mosaic_embed
 from ._paired_embed import paired_embed as paired_embed
 from ._regulatory_inference import regulatory_inference as regulatory_inference

@@ -1,29 +1,36 @@
-"""Expression for ATAC cells."""
+"""Expression for ATAC or spatial cells."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import get_args
 
 import numpy as np
 from mudata import MuData
-from scipy.sparse import eye_array
+from scipy.sparse import csr_array, vstack
 
 from mubench._access.activity import store_activity
 from mubench._access.gene_choice import choose_genes
-from mubench._access.modality import PerModality, placed_cells, read_assay, read_joint
+from mubench._access.modality import PerModality, open_assay, placed_cells, read_joint
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import writable
+from mubench._access.stream import AssayStream
+from mubench._access.transferred import embedding_record
 from mubench._log import logger
 from mubench._math.neighbors import Metric
 from mubench.methods._assay import Assay
-from mubench.methods._imputation import donor_weights, weighted_means
+from mubench.methods._imputation import donor_means
 
 _DEFAULT_GENES = 2000
+_DEFAULT_DONORS = 50
+_CELLS_FOR_VARIANCE = 50_000
 
 
+@all_or_nothing
 def impute(
     mdata: MuData,
     genes: str | Sequence[str] | None = None,
     *,
-    k: int = 50,
+    k: int | None = None,
     metric: Metric = "cosine",
     use_rep: str = "X_joint",
     layer: PerModality = None,
@@ -32,7 +39,7 @@ def impute(
     key_added: str = "imputed",
     copy: bool = False,
 ) -> MuData | None:
-    """Give each ATAC cell the mean expression of the RNA cells nearest to it in a joint embedding.
+    """Give each ATAC or spatial cell the mean expression of the RNA cells nearest to it in a joint embedding.
 
     Parameters
     ----------
@@ -41,9 +48,10 @@ def impute(
     genes
         Names of RNA genes. By default the 2,000 most variable; most entries are filled, and take 8 bytes each.
     k
-        The RNA cells to average over. Nearer ones weigh more.
+        The RNA cells to average over. Nearer ones weigh more. By default 50 or, for a panel of genes, the number that
+        predicted its held-out genes best when `linked_ot` made the embedding.
     metric
-        `"cosine"` or `"euclidean"`. Choose the latter for an embedding that is a layout, such as `multimap`.
+        `"cosine"` or `"euclidean"`.
     use_rep
         The embedding's key in `obsm`. It may be your own.
     layer
@@ -74,30 +82,39 @@ def impute(
     >>> mb.get.imputed(mdata).shape
     (500, 2)
     """
+    reference, query = read_joint(mdata, (rna, atac), use_rep)
+    k = int(embedding_record(mdata, use_rep, "details").get("donors", _DEFAULT_DONORS)) if k is None else k
     if not isinstance(k, int | np.integer) or k < 1:
         raise ValueError(f"`k=` must be a whole number of at least 1, not {k!r}.")
     if metric not in get_args(Metric):
         raise ValueError(f"`metric=` must be one of {get_args(Metric)}, not {metric!r}.")
-    reference, query = read_joint(mdata, (rna, atac), use_rep)
-    assay = read_assay(mdata, rna, layer=layer)
-    assay = assay.take_features(_default_genes(assay) if genes is None else choose_genes(assay.features, genes, rna))
+    stream = open_assay(mdata, rna, layer=layer)
+    chosen = _default_genes(stream) if genes is None else choose_genes(stream.features, genes, rna)
     mdata = writable(mdata, copy, key_added)
 
     donors, asked = placed_cells(mdata[rna], reference), placed_cells(mdata[atac], query)
-    signed = assay.scale == "signed"
-    weights = donor_weights(reference[donors], query[asked], k=k, metric=metric)
-    weights = eye_array(len(query), dtype=np.float32, format="csr")[:, asked] @ weights
-    values = weighted_means(weights, (assay.values if signed else assay.log_normalised())[donors])
+    values = csr_array(vstack(list(stream.map(partial(_expression, chosen))), format="csr"))
+    if len(donors) < len(reference):
+        reference, values = reference[donors], values[donors]
+    means = donor_means(reference, query if len(asked) == len(query) else query[asked], values, k=k, metric=metric)
+    ends = means.indptr[np.searchsorted(asked, np.arange(len(query) + 1))]  # the other cells get empty rows
+    means = csr_array((means.data, means.indices, ends), (len(query), len(chosen)))
 
     params = {"k": k, "metric": metric, "use_rep": use_rep, "layer": layer, "rna": rna, "atac": atac}
-    store_activity(
-        mdata, atac, key_added, Assay.of(atac, values, assay.features, "signed" if signed else "log"), params
-    )
+    imputed = Assay.of(atac, means, stream.features[chosen], "signed" if stream.decoder.scale == "signed" else "log")
+    store_activity(mdata, atac, key_added, imputed, params)
     return mdata if copy else None
 
 
-def _default_genes(assay: Assay) -> np.ndarray:
-    if len(assay.features) <= _DEFAULT_GENES or assay.scale == "signed":
-        return np.arange(len(assay.features))
-    logger.info("Imputing the %d most variable of %d genes; `genes=` names others", _DEFAULT_GENES, len(assay.features))
-    return assay.variable_features(_DEFAULT_GENES)
+def _expression(genes: np.ndarray, block: Assay, rows: slice) -> csr_array:
+    block = block.take_features(genes)
+    return block.values if block.scale == "signed" else block.log_normalised()
+
+
+def _default_genes(stream: AssayStream) -> np.ndarray:
+    n_genes = len(stream.features)
+    if n_genes <= _DEFAULT_GENES or stream.decoder.scale == "signed":
+        return np.arange(n_genes)
+    logger.info("Imputing the %d most variable of %d genes; `genes=` names others", _DEFAULT_GENES, n_genes)
+    evenly = np.arange(0, stream.n_cells, stream.n_cells // _CELLS_FOR_VARIANCE + 1)
+    return stream.take_cells(evenly).variable_features(_DEFAULT_GENES)

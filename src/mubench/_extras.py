@@ -9,6 +9,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
+        if str(error.name).partition(".")[0] != module.partition(".")[0]:
+            raise  # the extra is there, and lacks something of its own
         raise ImportError(
             f"This needs `{module}`, which comes with the `{extra}` extra. "
             f'In a clone of mubench, run: pip install ".[{extra}]"'

@@ -1,17 +1,27 @@
-"""Make the method tables and the API reference from the package itself, so that neither can fall behind."""
+"""The tables of methods and their citations, made from the registry so that they cannot fall behind."""
 
-import inspect
-import shutil
-from importlib import import_module
-from pathlib import Path
+from collections import defaultdict
 
 from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 
-from mubench.methods._registry import MethodInfo, registered, steps
+from mubench.methods._registry import NEEDS, MethodInfo, registered, steps
 
-NAMESPACES = ["pp", "tl", "pl", "get", "io", "metrics", "datasets", "methods"]
+OURS = ("", "mubench")
+
+
+def settings_class(info: MethodInfo) -> str:
+    """The public name of a method's class."""
+    return f"mubench.methods.{info.step}.{info.implementation.__name__}"
+
+
+def needs(info: MethodInfo) -> str:
+    """What a method asks of the data and the installation, in sentences."""
+    wanted = [NEEDS[need] for need in info.needs] + ([f"the `{info.extra}` extra"] if info.extra else [])
+    sentences = [f"Needs {'; '.join(wanted)}."] if wanted else []
+    rows = "samples" if info.step == "bulk" else "cells a modality"
+    return " ".join(sentences + ([f"Takes at most {info.max_cells:,} {rows}."] if info.max_cells else []))
 
 
 class MethodTable(SphinxDirective):
@@ -21,39 +31,31 @@ class MethodTable(SphinxDirective):
 
     def run(self) -> list[nodes.Node]:
         """Render the table."""
-        rows = ["| Method | Needs | When to choose it | Source, and where ours departs |", "|---|---|---|---|"]
-        rows += [_row(info) for info in registered(self.arguments[0])]
-        return self.parse_text_to_nodes("\n".join(rows))
+        lines = ["```{list-table}", ":header-rows: 1", ":class: methods", ""]
+        lines += ["* - Method", "  - When to choose it; its source, and where ours departs"]
+        for info in registered(self.arguments[0]):
+            lines += [f"* - {{class}}`{info.name} <{settings_class(info)}>`"]
+            lines += [f"  - {info.use_when}" + (f" *{needs(info)}*" if needs(info) else "")]
+            lines += [] if info.citation in OURS else ["", f"    {info.citation}. {info.departs}"]
+        return self.parse_text_to_nodes("\n".join([*lines, "```"]))
 
 
-def _row(info: MethodInfo) -> str:
-    settings = f"mubench.methods.{info.step}.{info.implementation.__name__}"
-    needs = [*info.needs]
-    needs += [f"the `{info.extra}` extra"] if info.extra else []
-    needs += [f"at most {info.max_cells:,} cells"] if info.max_cells else []
-    source = f"{info.citation or 'mubench'}. {info.departs}"
-    cells = [f"{{class}}`{info.name} <{settings}>`", ", ".join(needs), info.use_when, source]
-    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+class MethodCitations(SphinxDirective):
+    """Each publication, with the methods that follow it."""
 
-
-def _write_api(app: Sphinx) -> None:
-    folder = Path(app.srcdir) / "generated"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    for namespace in [*NAMESPACES, *(f"methods.{step}" for step in steps())]:
-        module = import_module(f"mubench.{namespace}")
-        members = {name: getattr(module, name) for name in module.__all__ if callable(getattr(module, name))}
-        title = f"mb.{namespace}"
-        lines = [title, "=" * len(title), "", f".. automodule:: {module.__name__}", "", ".. autosummary::", ""]
-        lines += [f"   {name}" for name in members]
-        for name, member in members.items():
-            lines += ["", f".. {'autoclass' if inspect.isclass(member) else 'autofunction'}:: {name}"]
-            lines += ["   :members:"] if namespace == "methods" and inspect.isclass(member) else []
-        (folder / f"{namespace}.rst").write_text("\n".join(lines) + "\n")
+    def run(self) -> list[nodes.Node]:
+        """Render the table."""
+        citing = defaultdict(list)
+        for step in steps():
+            for info in registered(step):
+                if info.citation not in OURS:
+                    citing[info.citation].append(f"{{class}}`{info.name} <{settings_class(info)}>` ({step})")
+        rows = sorted(f"| {', '.join(methods)} | {citation} |" for citation, methods in citing.items())
+        return self.parse_text_to_nodes("\n".join(["| Method (step) | Publication |", "|---|---|", *rows]))
 
 
 def setup(app: Sphinx) -> dict[str, bool]:
     """Register with Sphinx."""
     app.add_directive("method-table", MethodTable)
-    app.connect("builder-inited", _write_api, priority=100)
+    app.add_directive("method-citations", MethodCitations)
     return {"parallel_read_safe": True}

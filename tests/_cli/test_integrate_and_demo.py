@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import mudata as md
@@ -66,6 +67,23 @@ def test_integrate_writes_three_files_and_shows_the_log(run, files):
     assert table["cell_type_pred"].dropna().tolist() == mdata["atac"].obs["cell_type_pred"].tolist()
     assert mdata.uns["X_joint"]["params"]["batch_key"] == {"atac": "batch"}
     assert imread("results/integrated.png").std() > 0.05
+
+
+@pytest.mark.filterwarnings("ignore:Writing zarr v2", "ignore:Consolidated metadata", "ignore:.*autosharding")
+def test_integrate_runs_from_zarr_and_h5ad_without_loading_the_counts(run, files, monkeypatch):
+    AnnData(files["atac"].X, obs=files["atac"].obs[[]], var=files["atac"].var[[]]).write_zarr("atac.zarr")
+    monkeypatch.setattr("mubench._access.modality.PROBED_ABOVE", 100)
+    monkeypatch.setattr("mubench._access.stream._RUN_LENGTH", 8)
+    monkeypatch.setattr(mb.tl, "unpaired_embed", partial(mb.tl.unpaired_embed, n_fitted=400))
+    for loader in ("mubench._access.stream.AssayStream.load", "anndata._core.sparse_dataset._CSRDataset.to_memory"):
+        monkeypatch.setattr(loader, lambda _: pytest.fail("the counts were loaded"))
+    command = "integrate rna.h5ad atac.zarr --genes genes.gtf --label-key cell_type --no-figure"
+    status, _, err = run(command)
+    assert status == 0, err
+    mdata = md.read_h5mu("integrated.h5mu", backed="r")
+    assert accuracy(mdata["atac"].obs["cell_type_pred"], files) > 0.7
+    assert (mdata["atac"].X[:] != files["atac"].X).nnz == 0
+    assert "would change the input atac.zarr" in run(f"{command} -o atac.zarr")[2]
 
 
 def test_fragments_by_sample_and_another_transfer(run, files):

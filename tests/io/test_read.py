@@ -3,6 +3,7 @@ import gzip
 import h5py
 import mudata as md
 import numpy as np
+import pandas as pd
 import pytest
 from anndata import AnnData
 from scipy.sparse import csc_matrix
@@ -70,6 +71,47 @@ def check(mdata, run):
 @pytest.mark.parametrize("run", RUNS)
 def test_cell_ranger_h5(run, tmp_path):
     check(mb.io.read(write_h5(tmp_path / "counts.h5", run)), run)
+
+
+@pytest.mark.parametrize("storage", [{}, {"shuffle": True}, {"shuffle": True, "fletcher32": True}])
+@pytest.mark.parametrize("probes", [False, True])
+def test_compressed_h5_agrees_with_scanpy(tmp_path, storage, probes):
+    import scanpy
+
+    matrix = csc_matrix(np.random.default_rng(0).choice([0, 1, 300, 70_000], (400, 30)), dtype=np.int32)
+    arrays = {"data": matrix.data, "indices": matrix.indices.astype(np.int64), "indptr": matrix.indptr}
+    arrays |= {
+        "shape": matrix.shape,
+        "barcodes": np.arange(30).astype("S"),
+        "features/_all_tag_keys": np.array([b"genome"]),
+    }
+    arrays |= {f"features/{key}": np.char.add(key.encode(), np.arange(400).astype("S")) for key in ("id", "name")}
+    arrays |= {"features/feature_type": np.full(400, b"Gene Expression"), "features/genome": np.full(400, b"mm10")}
+    if probes:
+        arrays |= {"features/gene_id": np.full(400, b"G"), "features/kept": np.ones(400, bool)}
+        arrays |= {"filtered_barcodes": np.arange(30) % 2, "features/target_sets/panel": [1, 2]}
+    with h5py.File(path := tmp_path / "counts.h5", "w") as file:
+        for key, array in arrays.items():
+            chunks = (min(len(array), 1001),)
+            file.create_dataset(f"matrix/{key}", data=array, compression="gzip", chunks=chunks, **storage)
+        place = file["matrix/data"].id.get_chunk_info(3).byte_offset
+    ours, theirs = mb.io.read(path)["rna"], scanpy.read_10x_h5(path)
+    assert ours.X.dtype == theirs.X.dtype and (matrix.T != ours.X).nnz == 0
+    pd.testing.assert_frame_equal(ours.obs, theirs.obs)
+    pd.testing.assert_frame_equal(ours.var, theirs.var)
+    with path.open("r+b") as file:
+        file.seek(place + 100)
+        file.write(b"damage")
+    with pytest.raises(ValueError, match="Cannot read .*counts.h5"):
+        mb.io.read(path)
+
+
+def test_cell_ranger_2_h5(tmp_path):
+    with h5py.File(write_h5(tmp_path / "counts.h5", "rna"), "r+") as file:
+        file.move("matrix/features/id", "matrix/genes")
+        file.move("matrix/features/name", "matrix/gene_names")
+        file.move("matrix", "GRCh38")
+    check(mb.io.read(tmp_path / "counts.h5"), "rna")
 
 
 @pytest.mark.parametrize("run", RUNS)

@@ -14,8 +14,9 @@ from mubench._access.columns import obs_columns
 from mubench._access.genes import GENES, PLACE
 from mubench._access.labels import Labels, encode_labels
 from mubench._access.linking import compute_linking, read_linking_data, stored_linking
-from mubench._access.modality import PerModality, get_modality, read_assay, read_matrix
+from mubench._access.modality import PerModality, get_modality, open_assay, open_matrix
 from mubench._access.store import store_obs
+from mubench._access.stream import AssayStream
 from mubench._genome.nearest import promoter_peaks
 from mubench._log import examples, logger
 from mubench.methods._assay import Assay
@@ -96,12 +97,17 @@ def read_atlas(data: Cells, label_key: LabelKey, assay_key: str | None = None, *
 
 def read_values(data: Cells, modality: str | None, layer: PerModality) -> Assay:
     """The matrix of an AnnData or of one modality."""
+    return open_values(data, modality, layer).load()
+
+
+def open_values(data: Cells, modality: str | None, layer: PerModality) -> AssayStream:
+    """The same, for work in blocks."""
     adata, name = single_modality(data, modality)
     if isinstance(data, MuData):
-        return read_assay(data, name, layer=layer)
+        return open_assay(data, name, layer=layer)
     if not isinstance(layer, str | None):
         raise ValueError(f"For an AnnData, `layer=` takes one name, not {layer!r}.")
-    return read_matrix(adata, name, layer=layer)
+    return open_matrix(adata, name, layer=layer)
 
 
 def group_names(data: Cells, modality: str | None, key: str) -> np.ndarray:

@@ -30,10 +30,12 @@ def read_samples(
     sample_key: str | None = None,
     barcode_key: str | None = None,
 ) -> list[Sample]:
-    """Each file with its cells."""
+    """Each file with its cells. Of a large matrix, `atac` may hold only some cells, whose depth then stands for all."""
     if missing := [key for key in (sample_key, barcode_key) if key is not None and key not in obs]:
         raise ValueError(f"`obs` has no column {missing[0]!r}; it has {examples(obs.columns, 20)}.")
     n_open = np.diff(atac.values.indptr)
+    if len(n_open) < len(obs):
+        n_open = np.full(len(obs), np.median(n_open))
     if barcode_key is None:
         names = [as_text(obs.index.to_series()), *(as_text(obs[key]) for key in _BARCODE_COLUMNS if key in obs)]
     else:

@@ -11,7 +11,7 @@ from mubench._files import check_destination
 
 Files = Annotated[
     list[Path] | None,
-    Argument(help="An .h5mu file, .h5ad files, or Cell Ranger's .h5 files or folders."),
+    Argument(help="An .h5mu file, .h5ad files, .zarr folders, or Cell Ranger's .h5 files or folders."),
 ]
 RnaFile = Annotated[Path | None, Option("--rna", help="A file or folder from which to take only RNA.")]
 AtacFile = Annotated[Path | None, Option("--atac", help="A file or folder from which to take only ATAC.")]
@@ -89,7 +89,12 @@ def check_files(inputs: Iterable[Path | None], outputs: Iterable[Path], *, overw
         if not os.access(source, os.R_OK):
             raise ValueError(f"Cannot read {source}: permission is denied.")
     for output in outputs:
-        if (destination := check_destination(output)).exists():
+        destination = check_destination(output)
+        if stores := [
+            each for each in sources if each.suffix == ".zarr" and destination.is_relative_to(each.resolve())
+        ]:
+            raise ValueError(f"{output} would change the input {stores[0]}. Choose another --out.")
+        if destination.exists():
             if any(destination.samefile(source) for source in sources):
                 raise ValueError(f"{output} is an input, and would be overwritten. Choose another --out.")
             if not overwrite:

@@ -41,7 +41,7 @@ def integrate(
     Writes an .h5mu file with everything, a .csv table with one row per cell, and a .png figure.
     """
     from mubench._access.labels import read_labels
-    from mubench._access.unpaired import read_unpaired
+    from mubench._access.unpaired import open_unpaired
     from mubench.methods._embedding import default_linking, linking_steps
     from mubench.methods._registry import resolve
 
@@ -60,11 +60,11 @@ def integrate(
     outputs = [result, result.with_suffix(".csv"), *([result.with_suffix(".png")] if figure else [])]
     options.check_files(inputs, outputs, overwrite=overwrite)
 
-    mdata = mb.io.read(*(files or []), rna=rna, atac=atac)
+    mdata = mb.io.read(*(files or []), rna=rna, atac=atac, backed=True)
     names: dict[str, Any] = {"rna": rna_modality, "atac": atac_modality}
-    data = read_unpaired(mdata, rna_modality, atac_modality, layer=layers, batch_key=batches)
-    n_cells = max(data.rna.n_cells, data.atac.n_cells)
-    del data
+    streams = open_unpaired(mdata, rna_modality, atac_modality, layer=layers, batch_key=batches)
+    n_cells = max(stream.n_cells for stream in streams)
+    del streams
     embedding.check_size(n_cells)
     if label_key is not None:
         read_labels(mdata, rna_modality, label_key)

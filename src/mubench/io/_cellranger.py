@@ -4,6 +4,7 @@ import warnings
 from io import BufferedReader
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -13,6 +14,7 @@ from scipy.sparse import csr_matrix
 from xopen import xopen
 
 from mubench._log import examples, logger, warn
+from mubench.io._chunks import read_vector
 
 MATRIX_SUFFIXES = ("matrix.mtx", "matrix.mtx.gz")
 FEATURE_TYPES = "feature_types"
@@ -54,9 +56,35 @@ def read_cellranger(path: Path) -> AnnData:
 
 
 def _read_h5(path: Path) -> AnnData:
-    import scanpy
+    with h5py.File(path, "r") as file:
+        if "matrix" in file:
+            return _read_matrix_group(file["matrix"])
+    import scanpy  # for Cell Ranger 2, which wrote a group for each genome
 
     return getattr(scanpy, "io", scanpy).read_10x_h5(path, gex_only=False)  # scanpy 1.13 moved its readers
+
+
+def _read_matrix_group(group: h5py.Group) -> AnnData:
+    """The same names and columns as scanpy's reader gives."""
+    shape = tuple(group["shape"][()][::-1].tolist())
+    index_type = np.int32 if len(group["data"]) < 2**31 else np.int64
+    arrays = read_vector(group["data"], np.float32), read_vector(group["indices"], index_type), group["indptr"][()]
+    stored = {name: node for name, node in group["features"].items() if isinstance(node, h5py.Dataset)}
+    columns = {name: _column(node) for name, node in stored.items() if name != "_all_tag_keys"}
+    ids = {"gene_id": "gene_ids", "id": "probe_ids"} if "gene_id" in columns else {"id": "gene_ids"}
+    var = {new: columns.pop(old) for old, new in (ids | {"feature_type": FEATURE_TYPES}).items()}
+    names = columns.pop("name")
+    obs = pd.DataFrame(index=_column(group["barcodes"]))
+    if "filtered_barcodes" in group:
+        obs["filtered_barcodes"] = group["filtered_barcodes"][()].astype(bool)
+    return AnnData(csr_matrix(arrays, shape=shape), obs, pd.DataFrame(var | columns, index=names))
+
+
+def _column(dataset: h5py.Dataset) -> np.ndarray:
+    values = dataset[()]
+    if values.dtype.kind in "SO":
+        return np.array(list(map(bytes.decode, values.tolist())), object)
+    return values if values.dtype == bool else values.astype(str)
 
 
 def _read_mtx(path: Path) -> AnnData:

@@ -9,16 +9,19 @@ from anndata import AnnData
 from mudata import MuData
 
 from mubench._access.columns import obs_columns
+from mubench._access.on_disk import matrices_on_disk, rebuilt
+from mubench._access.rows import in_memory
 from mubench._files import FilePath
 from mubench._genome.peaks import parse_peaks
 from mubench._log import examples, logger
+from mubench.io._backed import open_backed
 from mubench.io._cellranger import FEATURE_TYPES, GENES, MATRIX_SUFFIXES, PEAKS, find_matrix, read_cellranger
 
 # muon's names; "GEX", "ATAC" and "ADT" are the feature types of the NeurIPS 2021 files.
 _MODALITIES = {GENES: "rna", PEAKS: "atac", "Antibody Capture": "prot", "GEX": "rna", "ATAC": "atac", "ADT": "prot"}
 
 
-def read(*paths: FilePath, rna: FilePath | None = None, atac: FilePath | None = None) -> MuData:
+def read(*paths: FilePath, rna: FilePath | None = None, atac: FilePath | None = None, backed: bool = False) -> MuData:
     """Read Cell Ranger output, `.h5ad` and `.h5mu` files into one MuData.
 
     Parameters
@@ -28,6 +31,9 @@ def read(*paths: FilePath, rna: FilePath | None = None, atac: FilePath | None = 
         `.h5` file, matrix folder, `matrix.mtx` file or `outs` folder of Cell Ranger, its ATAC or its ARC pipeline.
     rna, atac
         A file or folder from which to take only that modality.
+    backed
+        Leave `X`, the layers and `raw.X` of `.h5mu`, `.h5ad` and `.zarr` input on disk, opened read-only. Cell Ranger
+        output, and an AnnData that has to be split by feature type, are loaded all the same.
 
     Returns
     -------
@@ -52,7 +58,7 @@ def read(*paths: FilePath, rna: FilePath | None = None, atac: FilePath | None = 
     files = [(_locate(path), only) for path, only in sources]
     modalities: dict[str, AnnData] = {}
     for file, only in files:
-        data = _load(file)
+        data = _load(file, backed)
         if isinstance(data, MuData) and len(files) == 1 and only is None:
             return data
         for name, adata in _modalities(data, file, only).items():
@@ -77,9 +83,10 @@ def _locate(source: FilePath) -> Path:
     return path
 
 
-def _load(file: Path) -> MuData | AnnData:
+def _load(file: Path, backed: bool) -> MuData | AnnData:
     readers = {".h5mu": mudata.read_h5mu, ".h5ad": anndata.read_h5ad, ".zarr": mudata.read_zarr}
-    reader = readers.get(file.suffix.lower(), read_cellranger)
+    suffix = file.suffix.lower()
+    reader = open_backed if backed and suffix in readers else readers.get(suffix, read_cellranger)
     try:
         return reader(file)
     except (MemoryError, Warning):
@@ -97,6 +104,9 @@ def _modalities(data: MuData | AnnData, file: Path, only: str | None) -> dict[st
         found = {name: _with_shared_columns(data, name) for name in data.mod}
     elif FEATURE_TYPES in data.var and data.var[FEATURE_TYPES].isin(_MODALITIES).any():
         names = data.var[FEATURE_TYPES].astype(str).astype("category").map(_modality_name, na_action=None)
+        if names.nunique(dropna=False) > 1 and matrices_on_disk(data):
+            logger.info("%s is read whole, as it holds several modalities in one matrix", file.name)
+            data = rebuilt(data, in_memory)
         found = {name: data if (names == name).all() else data[:, names == name].copy() for name in names.unique()}
     else:
         # Peaks under other names may have their coordinates in `var`, so there the user's word counts.

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import mudata
@@ -11,9 +12,10 @@ import pyarrow as pa
 import pyarrow.csv
 from mudata import MuData
 
-from mubench._access.store import writable
-from mubench._files import FilePath, atomic_path
+from mubench._access.on_disk import files_behind, matrices_on_disk
+from mubench._files import FilePath, atomic_path, check_destination
 from mubench.get._joint_adata import joint_adata
+from mubench.io._backed import write_backed
 
 # A spreadsheet takes these for formulas. A signed number or a lone sign, such as a strand, it takes as it is.
 _FORMULA = re.compile(r"(?![+-](\d+\.?\d*)?\Z)(\s*[=+\-@]|[\t\r])")
@@ -25,9 +27,9 @@ def write_h5mu(mdata: MuData, path: FilePath, *, compression: str | None = None)
     Parameters
     ----------
     mdata
-        The object. A backed one is loaded for writing, and stays backed by its own file.
+        The object. Matrices that are on disk are copied without being loaded, and go on being read from their own file.
     path
-        The `.h5mu` file.
+        The `.h5mu` file. It must not be one from which the object reads its matrices.
     compression
         `"gzip"` for a smaller file that is slower to write.
 
@@ -42,9 +44,14 @@ def write_h5mu(mdata: MuData, path: FilePath, *, compression: str | None = None)
     """
     if not isinstance(mdata, MuData):
         raise TypeError(f"Expected a MuData and then a path, got {type(mdata).__name__} first.")
+    destination = check_destination(path)
+    if destination.exists() and any(Path(file).exists() and destination.samefile(file) for file in files_behind(mdata)):
+        raise ValueError(f"{path} holds this object's counts, which are still read from it. Write to another file.")
     with atomic_path(path) as temporary:
-        # mudata leaves `raw.X` out when it writes a backed object.
-        mudata.write_h5mu(temporary, writable(mdata, copy=mdata.isbacked), compression=compression)
+        if mdata.isbacked or matrices_on_disk(mdata):
+            write_backed(mdata, temporary, compression)
+        else:
+            mudata.write_h5mu(temporary, mdata, compression=compression)
 
 
 def write_csv(

@@ -1,7 +1,9 @@
 """What the linking step takes and gives, and how any of its methods is run."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,12 @@ from mubench._genome.counting import OverlapCounter, add_up
 from mubench._genome.fragments import Fragments
 from mubench._genome.intervals import Intervals, overlaps
 from mubench._log import examples
+from mubench._math.blocks import row_blocks
+from mubench._math.stacking import sorted_product, stack_rows
 from mubench.methods._assay import Assay
 from mubench.methods._registry import Method
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,7 @@ class LinkingData:
     Attributes
     ----------
     atac
-        Cells x peaks.
+        Cells x peaks. Asking for it loads a matrix that is on disk; `n_cells`, `map_signal` and `count_in` do not.
     peaks
         `chrom`, `start` and `end` of each column of `atac`.
     genes
@@ -41,10 +47,15 @@ class LinkingData:
     exons: pd.DataFrame | None = None
     fragments: Fragments | None = None
 
+    @property
+    def n_cells(self) -> int:
+        """The number of ATAC cells."""
+        return self.atac.n_cells
+
     def take_cells(self, positions: np.ndarray) -> "LinkingData":
         """Keep these cells, in this order."""
         fragments = None if self.fragments is None else self.fragments.take_cells(positions)
-        return replace(self, atac=self.atac.take_cells(positions), fragments=fragments)
+        return LinkingData(self.atac.take_cells(positions), self.peaks, self.genes, self.exons, fragments)
 
     def rna_genes(self) -> pd.DataFrame:
         """The genes that the RNA modality has."""
@@ -55,12 +66,20 @@ class LinkingData:
         self.atac.require("counts", "linear")
         return self.atac.values
 
+    def map_signal(self, work: Callable[[csr_array], Result]) -> Iterator[Result]:
+        """`work` on the `peak_signal` of each block of cells, in order. It may run on a Dask client's workers."""
+        yield work(self.peak_signal())
+
+    def signal_times(self, weights: csr_array) -> csr_array:
+        """`peak_signal() @ weights`, in blocks."""
+        return stack_rows(self.map_signal(partial(sorted_product, right=weights)))
+
     def count_in(self, regions: Intervals, columns: np.ndarray, n_columns: int) -> csr_array:
         """Each cell's fragments in each region, or else its counts in overlapping peaks, summed by `columns`."""
         if self.fragments is not None:
-            return add_up(self.fragments.map(OverlapCounter(regions, columns, (self.atac.n_cells, n_columns))))
+            return add_up(self.fragments.map(OverlapCounter(regions, columns, (self.n_cells, n_columns))))
         peak, region = overlaps(Intervals.of(self.peaks), regions)
-        return self.peak_signal() @ weight_matrix(1, peak, columns[region], (len(self.peaks), n_columns))
+        return self.signal_times(weight_matrix(1, peak, columns[region], (len(self.peaks), n_columns)))
 
 
 @dataclass(frozen=True)
@@ -72,7 +91,8 @@ class Activity:
 
     def as_assay(self) -> Assay:
         """The activity as embeddings take it."""
-        whole = np.array_equal(self.values.data, np.rint(self.values.data))
+        parts = (self.values.data[part] for part in row_blocks(self.values.nnz, 1))
+        whole = all(np.array_equal(part, np.rint(part)) for part in parts)
         return Assay.of("gene activity", self.values, self.genes, "counts" if whole else "linear")
 
 
@@ -108,8 +128,8 @@ def check_distances(settings: Any, *, positive: tuple[str, ...] = (), non_negati
 def run_linking(method: Method, data: LinkingData, rng: np.random.Generator) -> Activity | Graph:
     """Run an activity or graph method, and check what it gives."""
     name, is_activity = method.info.name, method.info.step == "activity"
-    kind, n_rows = (Activity, data.atac.n_cells) if is_activity else (Graph, len(data.peaks))
-    method.check_size(data.atac.n_cells)
+    kind, n_rows = (Activity, data.n_cells) if is_activity else (Graph, len(data.peaks))
+    method.check_size(data.n_cells)
     result: Any = method(data, rng)
     if not isinstance(result, kind):
         raise TypeError(f"{name!r} returned {type(result).__name__}, not a `mb.methods.{kind.__name__}`.")

@@ -3,14 +3,19 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from anndata import AnnData
 from mudata import MuData
 
 import mubench
 from mubench._access.genes import ANNOTATED, GENES, PLACE
 from mubench._access.modality import feature_names, get_modality
+from mubench._access.rollback import all_or_nothing
+from mubench._access.rows import in_memory, is_dask
 from mubench._access.store import record, writable
+from mubench._access.stream import PROBED_ABOVE, probe
 from mubench._genome.annotation import read_annotation
 from mubench._genome.build import check_matched, check_start_sites
 from mubench._genome.chromosomes import reconcile
@@ -21,6 +26,7 @@ from mubench._log import examples, logger
 _BUILDS = ("hg38", "hg19", "mm10", "mm39")
 
 
+@all_or_nothing
 def annotate_genes(
     mdata: MuData,
     source: str | PathLike[str] | pd.DataFrame,
@@ -89,7 +95,7 @@ def annotate_genes(
     rows = match_genes(annotation.genes, adata.var.set_axis(names))
     check_matched(rows, names, annotation.genes, strict=check_build)
     if check_build and (peaks := _readable_peaks(mdata, atac)) is not None:
-        check_start_sites(*reconcile(annotation.genes, peaks, chromosomes)[:2], mdata.mod[atac].X)
+        check_start_sites(*reconcile(annotation.genes, peaks, chromosomes)[:2], _some_cells(mdata.mod[atac]))
     genes, exons = name_genes(annotation, names, rows)
     unmatched = names[rows < 0]
     logger.info(
@@ -105,6 +111,14 @@ def annotate_genes(
     mdata.mod[rna].var = mdata.mod[rna].var.assign(**{column: placed[column].array for column in PLACE})
     mdata.uns[GENES], mdata.mod[rna].uns[ANNOTATED] = entry, record(entry["params"])
     return mdata if copy else None
+
+
+def _some_cells(adata: AnnData) -> Any:
+    """A matrix of which rows are cheap to pick, without loading a large one."""
+    values = adata.X
+    if not is_dask(values):
+        return values
+    return probe(values, "X", adata.obs_names) if adata.n_obs > PROBED_ABOVE else in_memory(values)
 
 
 def _readable_peaks(mdata: MuData, atac: str) -> pd.DataFrame | None:

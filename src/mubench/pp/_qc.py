@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from mubench._access.atlas import Cells, column_of, read_values, store_columns
+from mubench._access.atlas import Cells, column_of, open_values, store_columns
 from mubench._access.cells import single_modality
 from mubench._access.fragments import FragmentFiles, read_samples
 from mubench._access.genes import read_peaks
 from mubench._access.labels import encode_labels
 from mubench._access.linking import read_linking_data
 from mubench._access.modality import PerModality
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import record, writable
 from mubench._files import FilePath
 from mubench._genome.annotation import read_annotation
@@ -32,6 +33,7 @@ _RULE_LIMITS = {"max_mito", "below_genes"}
 _EVERY_OTHER_TYPE = "*"
 
 
+@all_or_nothing
 def rna_qc(
     data: Cells,
     label_key: str | None = None,
@@ -86,10 +88,12 @@ def rna_qc(
     """
     modality = rna if isinstance(data, MuData) else None
     _check_range("genes", min_genes, max_genes)
-    assay = read_values(data, modality, layer)
-    counts, n_genes = assay.counts(), np.diff(assay.values.indptr)
+    assay = open_values(data, modality, layer)
+    assay.glimpse.require("counts")
     families = _gene_families(single_modality(data, modality)[0].var)
-    mito, ribo = (100 * matmul(counts, families) / np.where(assay.depth > 0, assay.depth, np.nan)[:, None]).T
+    parts = assay.map(lambda block, _: (np.diff(block.values.indptr), block.depth, matmul(block.values, families)))
+    n_genes, depth, in_families = map(np.concatenate, zip(*parts, strict=True))
+    mito, ribo = (100 * in_families / np.where(depth > 0, depth, np.nan)[:, None]).T
     if not families[:, 0].any():
         if label_key is not None:
             raise ValueError(f"The rules need genes named 'MT-...', but the genes are {examples(assay.features)}.")
@@ -104,7 +108,7 @@ def rna_qc(
         faults["mitochondrial for its type"] = (mito > limit) & (n_genes < below)
     elif rules:
         raise ValueError("`rules` are by type. Name the column of types with `label_key`.")
-    columns = {"n_genes": n_genes, "total_counts": assay.depth, "pct_mito": mito, "pct_ribo": ribo}
+    columns = {"n_genes": n_genes, "total_counts": depth, "pct_mito": mito, "pct_ribo": ribo}
     columns |= _verdicts(faults | _doublets(data, modality, doublet_key))
     params: dict[str, Any] = {
         "min_genes": min_genes,
@@ -119,6 +123,7 @@ def rna_qc(
     return data if copy else None
 
 
+@all_or_nothing
 def atac_qc(
     data: Cells,
     fragments: FragmentFiles,
@@ -180,7 +185,8 @@ def atac_qc(
     """
     modality = atac if isinstance(data, MuData) else None
     _check_range("peaks", min_peaks, max_peaks)
-    assay, doublets = read_values(data, modality, layer), _doublets(data, modality, doublet_key)
+    stream, doublets = open_values(data, modality, layer), _doublets(data, modality, doublet_key)
+    assay = stream.glimpse
     if genes is not None:
         adata = single_modality(data, modality)[0]
         table, peaks, chromosomes = reconcile(read_annotation(genes).genes, read_peaks(adata, assay.features), None)
@@ -199,10 +205,10 @@ def atac_qc(
         raise ValueError("An AnnData holds no start sites. Pass `genes=`, such as a GTF file.")
     if (coding := table["biotype"] == "protein_coding").any():  # the starts of pseudogenes would dilute the signal
         table = table[coding.to_numpy()]
-    work = partial(pile_up, n_cells=assay.n_cells, sites=gene_starts(table), minus=on_minus_strand(table))
+    work = partial(pile_up, n_cells=stream.n_cells, sites=gene_starts(table), minus=on_minus_strand(table))
+    n_peaks = np.concatenate(list(stream.map(lambda block, _: np.diff(block.values.indptr))))
     found = fragment_quality(source.map(work))
 
-    n_peaks = np.diff(assay.values.indptr)
     faults = {
         "no fragments": found.n_fragments == 0,
         "few peaks": n_peaks < min_peaks,

@@ -7,13 +7,15 @@ from mudata import MuData
 
 from mubench._access.basis import basis_of
 from mubench._access.graph import GRAPH, edge_table
-from mubench._access.linking import compute_linking
-from mubench._access.modality import PerModality, read_assay
+from mubench._access.modality import PerModality, open_assay
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, writable
-from mubench.methods._linking import Graph
+from mubench._access.streamed_linking import open_linking_data
+from mubench.methods._linking import Graph, run_linking
 from mubench.methods._registry import MethodLike, resolve
 
 
+@all_or_nothing
 def feature_graph(
     mdata: MuData,
     method: MethodLike = "glue",
@@ -59,11 +61,11 @@ def feature_graph(
     >>> list(mb.get.feature_graph(mdata))
     ['peak', 'gene', 'weight']
     """
-    chosen, assay = resolve(method, "graph"), read_assay(mdata, atac, layer=layer)
-    graph = cast(Graph, compute_linking(mdata, chosen, rna, assay, np.random.default_rng(rng)))
+    chosen, stream = resolve(method, "graph"), open_assay(mdata, atac, layer=layer)
+    graph = cast(Graph, run_linking(chosen, open_linking_data(mdata, rna, stream), np.random.default_rng(rng)))
     params: dict[str, Any] = {"method": chosen.info.name, "settings": chosen.parameters, "layer": layer}
     params |= {"rna": rna, "atac": atac, "rng": rng}
-    entry = record(params, edges=edge_table(graph, assay.features), basis=basis_of(mdata, rna))
+    entry = record(params, edges=edge_table(graph, stream.features), basis=basis_of(mdata, rna))
     mdata = writable(mdata, copy, key_added)
     mdata.uns[key_added] = entry
     return mdata if copy else None

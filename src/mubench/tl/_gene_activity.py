@@ -8,14 +8,16 @@ from mudata import MuData
 from mubench._access.activity import ACTIVITY, store_activity
 from mubench._access.basis import basis_of
 from mubench._access.fragments import FragmentFiles
-from mubench._access.linking import read_linking_data
-from mubench._access.modality import PerModality, read_assay
+from mubench._access.modality import PerModality, open_assay
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, writable
+from mubench._access.streamed_linking import open_linking_data, streamed_basis
 from mubench._log import warn
 from mubench.methods._linking import Activity, run_linking
 from mubench.methods._registry import MethodLike, resolve
 
 
+@all_or_nothing
 def gene_activity(
     mdata: MuData,
     method: MethodLike = "signac",
@@ -38,9 +40,10 @@ def gene_activity(
         Both modalities, with genes annotated by :func:`mubench.pp.annotate_genes`.
     method
         `"signac"`, `"liger"`, `"archr"`, `"maestro"` or `"cicero"`, or a settings object. The last two always use
-        the peak matrix.
+        the peak matrix. All but `"cicero"` read it in blocks, so it may stay on disk.
     fragments
-        A fragment file, or a dict of them by sample. They need no index and no order.
+        A fragment file, or a dict of them by sample. They need no index and no order. With an active Dask client,
+        its workers read them.
     sample_key
         The `obs` column that holds the keys of `fragments`. By default it is found, or the samples are read from
         cell names such as `s1_AAAC-1`.
@@ -76,8 +79,8 @@ def gene_activity(
     >>> mb.get.activity(mdata).n_obs
     100
     """
-    chosen, assay = resolve(method, "activity"), read_assay(mdata, atac, layer=layer)
-    data = read_linking_data(mdata, rna, assay, fragments=fragments, sample_key=sample_key, barcode_key=barcode_key)
+    chosen, stream = resolve(method, "activity"), open_assay(mdata, atac, layer=layer)
+    data = open_linking_data(mdata, rna, stream, fragments=fragments, sample_key=sample_key, barcode_key=barcode_key)
     mdata = writable(mdata, copy, key_added)
     activity = run_linking(chosen, data, np.random.default_rng(rng))
     used_fragments = data.fragments is not None and data.fragments.was_read
@@ -86,6 +89,6 @@ def gene_activity(
     params = {"method": chosen.info.name, "settings": chosen.parameters, "from_fragments": used_fragments}
     params |= {"sample_key": sample_key, "barcode_key": barcode_key, "layer": layer}
     params |= {"rna": rna, "atac": atac, "rng": rng}
-    basis = basis_of(mdata, rna, None if used_fragments else assay)
+    basis = basis_of(mdata, rna) if used_fragments else streamed_basis(mdata, rna, stream)
     store_activity(mdata, atac, key_added, cast(Activity, activity).as_assay(), params, basis)
     return mdata if copy else None

@@ -7,7 +7,7 @@ from functools import partial
 import numba
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from mubench._genome.chromosomes import Chromosomes, plain_name
 from mubench._genome.counting import add_up, tally_by_rows
@@ -16,6 +16,7 @@ from mubench._genome.genes import protein_coding
 from mubench._genome.intervals import STRIDE, Intervals, expand_ranges, gene_regions, merged, overlaps
 from mubench._genome.peaks import parse_peaks
 from mubench._math.sparse import reciprocal, row_sums, scale
+from mubench._math.stacking import sorted_product, stack_rows
 from mubench._math.workers import in_threads
 from mubench.methods._linking import Activity, LinkingData, check_distances, weight_matrix
 from mubench.methods._registry import register
@@ -72,11 +73,11 @@ class ArchR:
         tiles = _Tiles(windows)
         weights = self._weights(genes, regions, windows, tiles)
         if data.fragments is not None:
-            work = partial(_score_fragments, n_cells=data.atac.n_cells, tiles=tiles, weights=weights)
+            work = partial(_score_fragments, n_cells=data.n_cells, tiles=tiles, weights=weights)
             return Activity(add_up(data.fragments.map(work, whole_files=True)), genes.index)
         tile = tiles.number(Intervals.of(data.peaks).middle)
         placed = weight_matrix(1, np.flatnonzero(tile >= 0), tile[tile >= 0], (len(tile), tiles.n_tiles))
-        return Activity(_score(data.peak_signal() @ placed, weights), genes.index)
+        return Activity(stack_rows(data.map_signal(lambda signal: _score(signal @ placed, weights))), genes.index)
 
     def _weights(self, genes: pd.DataFrame, regions: Intervals, windows: Intervals, tiles: "_Tiles") -> csr_array:
         """Tiles x genes."""
@@ -134,10 +135,10 @@ def _boost(regions: Intervals) -> np.ndarray:
 def _score(counts: csr_array, weights: csr_array) -> csr_array:
     """Cells x genes from cells x tiles, which is overwritten."""
     np.minimum(counts.data, _CEILING, out=counts.data)
-    scores = counts @ weights
+    scores = sorted_product(counts, weights)
     scores = scale(scores, rows=1e4 * reciprocal(row_sums(scores)), overwrite=True)
     scores.data.round(3, out=scores.data)
-    return scores.tocsc().tocsr()  # the quickest way to sort it
+    return scores
 
 
 def _score_fragments(batches: Iterable[FragmentBatch], n_cells: int, tiles: _Tiles, weights: csr_array) -> csr_array:
@@ -149,7 +150,7 @@ def _score_fragments(batches: Iterable[FragmentBatch], n_cells: int, tiles: _Til
         return cell[tile >= 0], tile[tile >= 0]
 
     blocks = tally_by_rows(map(hits, batches), (n_cells, tiles.n_tiles))
-    return vstack(list(in_threads(partial(_score, weights=weights), blocks)), format="csr")
+    return stack_rows(in_threads(partial(_score, weights=weights), blocks))
 
 
 @numba.njit(cache=True, nogil=True)

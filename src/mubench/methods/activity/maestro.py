@@ -49,7 +49,8 @@ class Maestro:
             raise ValueError(f"`model` is 'enhanced' or 'simple', not {self.model!r}.")
 
     def __call__(self, data: LinkingData, rng: np.random.Generator) -> Activity:
-        signal, transcripts = data.peak_signal(), transcripts_of(data.genes, data.exons)
+        totals = sum(data.map_signal(lambda signal: column_moments(signal)[0] * signal.shape[0]))
+        transcripts = transcripts_of(data.genes, data.exons)
         peaks = Intervals.at(Intervals.of(data.peaks).middle)
         sites = Intervals.at(transcripts.start_sites)
         peak, transcript, distance = pairs_within(peaks, sites, int(_HALF_LIVES * self.half_life))
@@ -61,10 +62,10 @@ class Maestro:
             free = ~np.isin(peak, claims[0])
             links = tuple(np.r_[claimed, part[free]] for claimed, part in zip(claims, links, strict=True))
         weights = weight_matrix(links[2], links[0], links[1], (len(data.peaks), len(transcripts.gene)))
-        ranked = np.lexsort((-(column_moments(signal)[0] @ weights), transcripts.gene))
+        ranked = np.lexsort((-(totals @ weights), transcripts.gene))
         best = ranked[np.unique(transcripts.gene[ranked], return_index=True)[1]]
         scored = protein_coding(data.genes) | (not self.coding_only)
-        return Activity(signal @ weights[:, best[scored]], data.genes.index[scored])
+        return Activity(data.signal_times(weights[:, best[scored]]), data.genes.index[scored])
 
     def _claims(self, peaks: Intervals, transcripts: Transcripts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The peaks in a transcript's exons or else in its promoter: peak, transcript and weight."""

@@ -13,9 +13,9 @@ Every call gets a fresh copy of its input, which is not timed.
 An area's cases share a new process, which has imported anndata and mudata. A *first* call pays for whatever imports,
 loading of cached kernels and JAX compilation the area's earlier cases have not paid for; with `--isolate`, for all of
 them. Only a command's first call compiles numba's kernels. The *second* is the next call, or the best of up to five
-quick ones. Above the small size a call of over 3 s is made once, with everything loaded. Peers follow the same rules,
-after our calls; those of `sweep/outside.py`, which says how to install them, start anew for each call, and are timed
-without their imports. A ratio is the peer's second time over ours.
+quick ones. Above the small size our calls of over 3 s are made once, with everything loaded. Each peer follows our
+call, in a process that all peers share, and is always called twice. Those of `sweep/outside.py`, which says how to
+install them, are too unless they take over 20 s. A ratio is the peer's second time over ours.
 """
 
 import argparse
@@ -63,10 +63,13 @@ def is_chosen(only, area, name):
 
 
 def jobs(area, options):
-    """The case, caller and size of each measurement: ours first, so that no peer pays for our imports."""
-    chosen = [case for name, case in cases(area).items() if is_chosen(options.only, area, name)]
-    calls = [(case, OURS, case.ours) for case in chosen]
-    calls += [(case, *peer) for case in chosen for peer in case.peers.items() if not options.no_peers]
+    """The case, caller and size of each measurement."""
+    calls = [
+        (case, who, call)
+        for name, case in cases(area).items()
+        for who, call in ({OURS: case.ours} | case.peers).items()
+        if is_chosen(options.only, area, name) and (who == OURS or not options.no_peers)
+    ]
     return [
         (case.name, who, size)
         for case, who, call in calls
@@ -76,22 +79,23 @@ def jobs(area, options):
 
 
 def sweep(options, folder):
-    builder, timer = Worker(options.timeout), Worker(options.timeout)
+    builder, ours, theirs = (Worker(options.timeout) for _ in range(3))
     for area in AREAS:
         start, previous, todo = time.perf_counter(), None, jobs(area, options)
         for name, who, size in todo:
-            if options.isolate and previous != (previous := (name, who)):
-                timer.close()
+            if options.isolate and previous != (previous := name):
+                ours.close()
             job = area, name, who, size_named(size, options.seed, folder)
             if (row := builder.do(prepare, *job))["status"] == "ok":
-                row = timer.do(measure, *job, options.clock)
+                row = (ours if who == OURS else theirs).do(measure, *job, options.clock)
             append(options.csv, {"case": name, "who": who, "size": size, "seed": options.seed} | row)
             times = [seconds(row[key]) for call in ("first", "second") if (key := f"{call}_{options.clock}") in row]
             print(f"{name}, {who}, {size}: {' then '.join(times) or row['status']}", file=sys.stderr)
-        timer.close()
+        ours.close()
         if todo:
             print(f"The area {area} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
     builder.close()
+    theirs.close()
 
 
 def append(path, row):

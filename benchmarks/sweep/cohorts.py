@@ -26,7 +26,7 @@ CASES = [
     case("tl.differential_expression", cohort, "expression", "cluster", group="type1")
     .wide()
     .beside("scanpy", peers.t_test),
-    case("tl.enrichment", studied, gene_sets, "cluster_de").beside("decoupler", peers.gsea, wraps=True),
+    case("tl.enrichment", studied, gene_sets, "cluster_de").beside("decoupler", peers.gsea),
     case("tl.benchmark", cohort, task="bulk", label_key="cluster").named("bulk").slow(LARGE),
     case("get.drivers", studied),
 ]

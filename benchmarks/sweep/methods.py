@@ -75,7 +75,7 @@ CASES = [
     method("transfer", "knn").beside("scikit-learn", peers.knn),
     method("transfer", "fused_gw").beside("moscot", peers.moscot, slow=(LARGE,)),
     method("paired", "multi_spectral").wide().beside("SnapATAC2", peers.multi_spectral),
-    method("paired", "wnn").slow(LARGE).beside("muon", peers.wnn, slow=EVERY_SIZE, wraps=True),
+    method("paired", "wnn").beside("muon", peers.wnn, slow=EVERY_SIZE),
     method("paired", "mofa").slow(LARGE),
     *network("paired", "scmvp", "ScMVP"),
     *(method("mosaic", name).wide() for name in ("linked_ot", "bridge")),

@@ -1,4 +1,4 @@
-"""Peers that live in another Python or in R. Each gets arrays through a folder, and reports the time of its job alone.
+"""Peers that live in another Python or in R. Each gets arrays through a folder, and times its job alone.
 
     uv venv --python 3.13 peers && uv pip install --python peers snapatac2 scanorama
     uv venv --python 3.11 glue && uv pip install --python glue scglue 'torch<2.16' 'pynndescent<0.7'
@@ -138,16 +138,16 @@ def glue(rna, atac, genes, peaks, max_epochs):
     import scanpy as sc
     import scglue
 
-    sides = {"rna": anndata.AnnData(rna.astype(np.float32)), "atac": anndata.AnnData(atac.astype(np.float32))}
-    for name, adata in sides.items():
+    given = {"rna": anndata.AnnData(rna.astype(np.float32)), "atac": anndata.AnnData(atac.astype(np.float32))}
+    for name, adata in given.items():
         adata.obs_names, adata.var_names = name + adata.obs_names, name + adata.var_names
     graph = nx.MultiDiGraph()
     links = [(f"rna{gene}", f"atac{peak}") for gene, peak in zip(genes, peaks, strict=True)]
-    loops = [(name, name) for adata in sides.values() for name in adata.var_names]
+    loops = [(name, name) for adata in given.values() for name in adata.var_names]
     graph.add_edges_from([*links, *(link[::-1] for link in links), *loops], weight=1.0, sign=1)
 
     def work():
-        rna, atac = sides.values()
+        rna, atac = (sides := {name: adata.copy() for name, adata in given.items()}).values()
         rna.layers["counts"] = rna.X.copy()
         sc.pp.normalize_total(rna)
         sc.pp.log1p(rna)
@@ -172,6 +172,10 @@ if __name__ == "__main__":
     os.chdir(sys.argv[2])
     inputs = [load_npz(path) if path.suffix == ".npz" else np.load(path) for path in sorted(Path().iterdir())]
     work = globals()[sys.argv[1]](*inputs)
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = work()
-    np.savez("result.npz", times=[time.perf_counter() - wall, time.process_time() - cpu], result=result)
+    for _ in range(2):
+        wall, cpu = time.perf_counter(), time.process_time()
+        result = work()
+        times = time.perf_counter() - wall, time.process_time() - cpu
+        if min(times) > 20:  # what a first call adds no longer matters
+            break
+    np.savez("result.npz", times=times, result=result)

@@ -16,7 +16,7 @@ from sweep.case import SMALL
 from sweep.outside import Absent, Timed
 
 OURS = "mubench"
-REPEAT_BELOW = 3  # seconds. Above the small size, where imports are paid already, a longer call is not repeated
+REPEAT_BELOW = 3  # seconds. Above the small size, where imports are paid already, our longer calls are not repeated
 SHORTEST = 0.05  # seconds. A quicker call is repeated up to five times, and the best one counts
 
 
@@ -49,7 +49,8 @@ def prepare(area, name, who, size):
 def measure(area, name, who, size, clock):
     call = _call(area, name, who)
     first, later = _timed(call.bound(size)), []
-    if size.name == SMALL or getattr(first, clock) < REPEAT_BELOW:
+    is_outside = first.result is not None  # and has been repeated there
+    if not is_outside and (size.name == SMALL or who != OURS or getattr(first, clock) < REPEAT_BELOW):
         later.append(_timed(call.bound(size)))
     while 0 < len(later) < 5 and sum(getattr(times, clock) for times in later) < SHORTEST:
         later.append(_timed(call.bound(size)))

@@ -19,18 +19,22 @@ from mubench._access.cells import (
     single_modality,
 )
 from mubench._access.modality import PerModality, batch_codes, placed_cells, read_coordinates, read_joint
+from mubench._access.panel import as_panel
 from mubench._access.studies import Reading, cell_problem, chosen_tasks
 from mubench._access.transferred import embedding_record
 from mubench._access.truth import read_truth
-from mubench._access.unpaired import read_unpaired
+from mubench._access.unpaired import open_unpaired
 from mubench._benchmark import cells
+from mubench._benchmark.jobs import Arrays
 from mubench._benchmark.table import Choice, Trial, left_out
 from mubench._benchmark.unpaired import plan
+from mubench._benchmark.unpaired.control import projected_control
 from mubench._log import logger
 from mubench.methods._embedding import FEWEST_CELLS, UnpairedData, cells_with_signal
 from mubench.methods._registry import Method, registered
 
 _USUAL_KEYS = {"unpaired": "X_joint", "mosaic": "X_mosaic", "paired": "X_paired", "batch": "X_batch"}
+_MOST_HELD = 30_000  # cells of a modality whose counts are in memory
 
 
 class Scored(NamedTuple):
@@ -113,14 +117,14 @@ def _score_profiles(
 ) -> Scored:
     names = reading.rna, reading.atac
     given = {Choice(key, supervised=_is_supervised(mdata, key)): read_joint(mdata, names, key) for key in keys}
-    data = _matrices(mdata, *names, reading.layer)
-    reference = None if data is None else data.rna
+    data = _matrices(mdata, *names, reading.layer, trial.seed)
+    reference = None if data is None else data["rna"] if isinstance(data, dict) else data.rna
     truth = read_truth(
         mdata, names, reference, label_key=reading.label_key, paired=reading.paired, **reading.trajectory
     )
     scored = []
     for name, other, sides in zip(names, names[::-1], zip(*given.values(), strict=True), strict=True):
-        rows = placed_cells(mdata.mod[name], np.hstack(sides))
+        rows = placed_cells(mdata.mod[name], np.column_stack([side.any(axis=1) for side in sides]))
         if trial.task == "mosaic":  # the method was told the partners of the others
             rows = rows[~mdata.mod[name].obs_names[rows].isin(mdata.mod[other].obs_names)]
             if len(rows) < FEWEST_CELLS:
@@ -139,12 +143,22 @@ def _has_matrices(adatas: Sequence[AnnData], layer: PerModality) -> bool:
     return layer is not None or all(adata.X is not None and adata.n_vars for adata in adatas)
 
 
-def _matrices(mdata: MuData, rna: str, atac: str, layer: PerModality) -> UnpairedData | None:
-    """The matrices, unless the object holds embeddings only."""
+def _matrices(mdata: MuData, rna: str, atac: str, layer: PerModality, seed: int) -> UnpairedData | Arrays | None:
+    """The matrices, unless the object holds embeddings only. Of large ones, just their unintegrated embedding."""
     if _has_matrices([mdata.mod[rna], mdata.mod[atac]], layer):
-        data = read_unpaired(mdata, rna, atac, layer=layer)
-        if all(len(cells_with_signal(side)) >= FEWEST_CELLS for side in (data.rna, data.atac)):
-            return data
+        streams, rng = open_unpaired(mdata, rna, atac, layer=layer), np.random.default_rng(seed)
+        drawn = [stream.draw(_MOST_HELD, rng) for stream in streams]
+        data = UnpairedData(streams[0].take_cells(drawn[0]), streams[1].take_cells(drawn[1]))
+        is_whole = max(stream.n_cells for stream in streams) <= _MOST_HELD
+        data = as_panel(mdata, data) if is_whole else data
+        kept = cells_with_signal(data.rna), cells_with_signal(data.atac)
+        if min(map(len, kept)) >= FEWEST_CELLS:
+            if is_whole:
+                return data
+            data = data.take_cells(*kept)
+            return projected_control(
+                (data.rna, drawn[0][kept[0]], streams[0]), (data.atac, drawn[1][kept[1]], streams[1]), rng
+            )
     logger.info("There are no matrices, so there is no unintegrated control")
     return None
 

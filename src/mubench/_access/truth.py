@@ -16,7 +16,7 @@ from mubench.methods._assay import Assay
 def read_truth(
     mdata: MuData,
     names: tuple[str, str],
-    rna: Assay | None,
+    rna: Assay | np.ndarray | None,
     *,
     label_key: str | None,
     paired: bool | None,

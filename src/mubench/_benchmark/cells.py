@@ -16,6 +16,7 @@ from mubench._math.dense import unit_rows
 from mubench.methods._cell_embedding import CellData, run_on_cells
 from mubench.methods._registry import Method, resolve
 from mubench.metrics import _scib
+from mubench.metrics._sampling import mean_over_subsets
 
 # Paired methods also get the conservation scores of the other tasks, on which one table can compare them all.
 METRICS = {
@@ -128,16 +129,17 @@ def unintegrated_embedding(data: CellData, seed: int) -> Arrays:
 def score(names: Sequence[str], embedding: Arrays, before: Arrays | None, truth: CellProblem, seed: int) -> Arrays:
     """The scores of an embedding."""
     cells, types = embedding["cells"], np.where(truth.types < 0, np.nan, truth.types)
-    scib = _scib.Scib.of(cells, types, truth.batches, None if before is None else before["cells"])
+    scib = _scib.Scib.of(cells, types, truth.batches, None if before is None else before["cells"], rng=seed)
 
     def compute(name: str) -> float:
         if name in _scib.METRICS:
             return scib.score(name)
-        return (
-            metrics.cluster_nmi(cells, types, rng=seed)
-            if name == "cluster_nmi"
-            else getattr(metrics, name)(cells, types)
-        )
+        if name == "cluster_nmi" and scib.parts:
+            scores = [
+                metrics.cluster_nmi(it.points, np.where(it.types < 0, np.nan, it.types), rng=seed) for it in scib.parts
+            ]
+            return mean_over_subsets(scores, len(scib.parts[0].points))
+        return getattr(metrics, name)(cells, types, rng=seed)
 
     return compute_scores(names, compute)
 

@@ -24,12 +24,15 @@ class Overview:
         Mean values, and the same from 0 for the worst to 1 for the best. Costs are not scaled.
     text
         Each value as a word: the number, `"n/a"` if it is undefined, and a dash if the metric does not apply.
+    titles
+        Each column's :func:`column_title`.
     """
 
     ranking: pd.DataFrame
     raw: pd.DataFrame
     scaled: pd.DataFrame
     text: pd.DataFrame
+    titles: dict[str, str]
 
 
 def overview(table: pd.DataFrame, by: Unit, scheme: Scheme, top: int | None = None) -> Overview:
@@ -46,7 +49,9 @@ def overview(table: pd.DataFrame, by: Unit, scheme: Scheme, top: int | None = No
     text[list(values)] = text[list(values)].where(applies, "–")
     text.loc[ranking["status"].isin([FAILED, TIMEOUT]), ["score", *values]] = ""
     kept = (np.arange(len(ranking)) < (top or len(ranking))) | ranking["control"]
-    return Overview(ranking[kept], raw[kept], scaled[kept], text[kept])
+    return Overview(
+        ranking[kept], raw[kept], scaled[kept], text[kept], {name: column_title(name, table) for name in text}
+    )
 
 
 def shown(value: float) -> str:
@@ -56,11 +61,15 @@ def shown(value: float) -> str:
     return f"{value:z.{2 if abs(value) < 10 else 1 if abs(value) < 100 else 0}f}"
 
 
-def column_title(column: str) -> str:
-    """What to call a column; an arrow marks a metric for which lower is better."""
+def column_title(column: str, table: pd.DataFrame) -> str:
+    """What to call a column. An arrow says that lower is better; a sampled metric has its largest standard error."""
     if column in _COSTS:
         return _COSTS[column]
-    return CATALOGUE[column].title + ("" if CATALOGUE[column].higher_is_better else " ↓")
+    error = table.loc[table["metric"] == column, "standard_error"].max()
+    sampled = (
+        "" if pd.isna(error) else f" (sampled, ±{np.format_float_positional(error, 1, fractional=False, trim='-')})"
+    )
+    return CATALOGUE[column].title + ("" if CATALOGUE[column].higher_is_better else " ↓") + sampled
 
 
 def entry_label(name: object, entry: pd.Series) -> str:

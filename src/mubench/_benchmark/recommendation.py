@@ -32,7 +32,9 @@ def _about_the_best(table: pd.DataFrame, sound: pd.DataFrame) -> list[str]:
     if "accuracy" in values:
         sentences.append(f"It labels {values['accuracy']:.0%} of the cells correctly.")
     if "foscttm" in values:
-        sentences.append(f"On average {values['foscttm']:.1%} of cells lie closer than a cell's partner (chance: 50%).")
+        error = table.loc[(table["pipeline"] == name) & (table["metric"] == "foscttm"), "standard_error"].max()
+        share = f"{values['foscttm']:.1%}" + ("" if pd.isna(error) else f" (sampled, ±{error:.2%})")
+        sentences.append(f"On average {share} of cells lie closer than a cell's partner (chance: 50%).")
     if table["task"].eq("unpaired").all() and not {"accuracy", "foscttm"} & set(values.index):
         sentences.append("Without pairs or the ATAC cells' types, no score can show that the right cells were matched.")
     if len(rivals := sound[sound["embedding"] != best["embedding"]]):

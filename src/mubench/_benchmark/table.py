@@ -14,6 +14,7 @@ from mubench._log import examples, logger
 from mubench.methods._registry import Method
 from mubench.metrics._catalogue import CATALOGUE, NEEDS
 from mubench.metrics._checks import UndefinedMetricError
+from mubench.metrics._sampling import keeping_errors, sampling_of
 
 NONE = "none"
 """In the table, a step that a pipeline lacks, and the scenario in which the data is as given."""
@@ -116,14 +117,17 @@ def left_out(names: Iterable[str], known: set[str]) -> dict[str, str]:
 
 
 def compute_scores(names: Sequence[str], compute: Callable[[str], float]) -> Arrays:
-    """A scoring job's result: each metric's value, or NaN and the reason that it has none."""
+    """A scoring job's result: each metric's value and how it was sampled, or NaN and the reason that it has none."""
     values, reasons = np.full(len(names), np.nan), [""] * len(names)
+    sampling = np.zeros((len(names), 2))
     for position, name in enumerate(names):
         try:
-            values[position] = compute(name)
+            with keeping_errors():
+                score = compute(name)
+            values[position], sampling[position] = score, sampling_of(score)
         except UndefinedMetricError as error:
             reasons[position] = str(error)
-    return {"values": values, "reasons": np.array(reasons, dtype=str)}
+    return {"values": values, "sampling": sampling, "reasons": np.array(reasons, dtype=str)}
 
 
 def jobs_of(pipelines: Sequence[Pipeline]) -> tuple[list[Job], list[Job]]:
@@ -173,11 +177,17 @@ def join_labels(labels: Iterable[str]) -> str:
 
 def _results(outcome: Outcome, n_metrics: int) -> list[dict[str, Any]]:
     if outcome.status != OK:
-        return [{"value": np.nan, "status": outcome.status, "reason": outcome.reason}] * n_metrics
+        return [{"value": np.nan, "status": outcome.status, "reason": outcome.reason} | _sampled(0, 0)] * n_metrics
     return [
-        {"value": float(value), "status": UNDEFINED if reason else OK, "reason": str(reason)}
-        for value, reason in zip(outcome.value["values"], outcome.value["reasons"], strict=True)
+        {"value": float(value), "status": UNDEFINED if reason else OK, "reason": str(reason)} | _sampled(*sampling)
+        for value, reason, sampling in zip(
+            *(outcome.value[key] for key in ("values", "reasons", "sampling")), strict=True
+        )
     ]
+
+
+def _sampled(error: float, n_cells: float) -> dict[str, Any]:
+    return {"n_sampled": int(n_cells), "standard_error": float(error) if n_cells else np.nan}
 
 
 def _default(field: dataclasses.Field) -> Any:

@@ -7,6 +7,10 @@ import warnings
 import numpy as np
 from scipy.sparse import csr_array, triu
 
+from mubench._math.graph import fuzzy_graph
+from mubench._math.landmarks import through_landmarks
+from mubench._math.neighbors import Metric, nearest
+
 _igraph_lock = threading.Lock()  # igraph has one random generator for the whole process
 
 
@@ -36,6 +40,23 @@ def leiden(graph: csr_array, resolutions: list[float], rng: np.random.Generator)
         finally:
             igraph.set_random_number_generator(random)
     return [_by_size(np.array(partition.membership)) for partition in found]
+
+
+def leiden_of_cells(
+    x: np.ndarray, k: int, resolution: float, rng: np.random.Generator, metric: Metric = "euclidean"
+) -> np.ndarray:
+    """Leiden communities in the graph of each cell's `k` nearest others, numbered from the largest."""
+
+    def communities(cells: np.ndarray) -> np.ndarray:
+        return leiden(fuzzy_graph(nearest(cells, k=k, metric=metric)), [resolution], rng)[0]
+
+    return _by_size(through_landmarks(x, communities, _commonest, metric, rng))
+
+
+def _commonest(clusters: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Each row's majority; a tie goes to the nearest voter."""
+    votes = (clusters[:, :, None] == clusters[:, None, :]).sum(axis=2)
+    return clusters[np.arange(len(clusters)), votes.argmax(axis=1)]
 
 
 def _by_size(clusters: np.ndarray) -> np.ndarray:

@@ -96,6 +96,13 @@ def nearest(
     return result
 
 
+def without_self(found: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The lists of these rows, which were searched among themselves, each less its own row."""
+    itself = found == rows[:, None]
+    itself[~itself.any(axis=1), -1] = True  # it is among more copies than the list holds
+    return found[~itself].reshape(len(rows), -1)
+
+
 def _prepare(query: np.ndarray, reference: np.ndarray | None, k: int, metric: Metric) -> _Search:
     within = reference is None
     sides = [np.asarray(side) for side in (query, reference) if side is not None]
@@ -123,9 +130,7 @@ def _approximate(search: _Search) -> tuple[Callable[[np.ndarray], Neighbors], np
     def find(rows: np.ndarray, n_visits: int) -> Neighbors:
         found = index.search(left[rows], search.k + search.within, n_visits).astype(np.int32)
         if search.within:
-            itself = found == rows[:, None]
-            itself[~itself.any(axis=1), -1] = True  # it is among more than k copies
-            found = found[~itself].reshape(len(rows), -1)
+            found = without_self(found, rows)
         if (short := found[:, -1] < 0).any():
             found[short] = search.exact(rows[short]).indices
         return search.measured(rows, found)

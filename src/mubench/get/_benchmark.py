@@ -30,7 +30,8 @@ def benchmark(mdata: Results, *, key: str = "benchmark", summary: bool = False) 
     key
         The result's key in `uns`.
     summary
-        Merge the seeds: `value` and `seconds` are then means, beside the standard deviation `sd` and the count `n`.
+        Merge the seeds: `value`, `seconds` and a seed's `standard_error` are then means, beside the standard deviation
+        `sd` and the count `n`.
 
     Returns
     -------
@@ -41,6 +42,8 @@ def benchmark(mdata: Results, *, key: str = "benchmark", summary: bool = False) 
         `embedding_settings` and `transfer_settings`, and `pipeline` is a name made of all these.
     `metric`, `value`, `group`, `higher_is_better`
         The raw score, NaN unless the status is `"ok"`.
+    `n_sampled`, `standard_error`
+        For a score of very many cells, the number that it was estimated from, and its error; else 0 and NaN.
     `status`, `reason`
         `"ok"`; `"failed"` or `"timeout"`; or `"undefined"`, if the score has no value for this result.
     `seconds`, `memory_mb`
@@ -65,7 +68,7 @@ def benchmark(mdata: Results, *, key: str = "benchmark", summary: bool = False) 
         return table
     groups = table.groupby(["dataset", "scenario", "level", "pipeline", "metric", *STEPS], sort=False, dropna=False)
     merged = groups["value"].agg(value="mean", sd="std", n="count")
-    return merged.assign(seconds=groups["seconds"].mean()).reset_index()
+    return merged.join(groups[["seconds", "standard_error"]].mean()).reset_index()
 
 
 def evaluation(mdata: Results, *, key: str = "evaluation") -> pd.DataFrame:
@@ -175,4 +178,5 @@ def _table(source: MuData | AnnData | pd.DataFrame, key: str) -> pd.DataFrame:
         raise ValueError(f"This is no table of `mb.get.benchmark`: it lacks the columns {examples(missing)}.")
     # A CSV file gives back empty text as missing.
     words = {column: table[column].astype(object).where(table[column].notna(), "") for column in _WORDS}
-    return table.assign(**words, dataset=table.get("dataset", "data")).reset_index(drop=True)
+    optional = {"dataset": "data", "n_sampled": 0, "standard_error": float("nan")}
+    return table.assign(**words, **{name: table.get(name, it) for name, it in optional.items()}).reset_index(drop=True)

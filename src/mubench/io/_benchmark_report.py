@@ -14,7 +14,7 @@ from matplotlib.colors import to_hex
 
 import mubench
 from mubench._benchmark.jobs import OK
-from mubench._benchmark.overview import column_title, entry_label, overview
+from mubench._benchmark.overview import entry_label, overview
 from mubench._benchmark.ranking import Unit, can_rank
 from mubench._benchmark.table import NONE
 from mubench._files import FilePath, atomic_path, check_destination
@@ -88,7 +88,7 @@ def _ranking(table: pd.DataFrame, by: Unit) -> dict[str, Any]:
     return {
         "by": by,
         "title": _SECTIONS[by],
-        "columns": map(column_title, view.text),
+        "columns": view.titles.values(),
         "rows": rows,
         "repeated": repeated,
     }

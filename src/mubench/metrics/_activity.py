@@ -11,6 +11,7 @@ from mubench._math.normalise import log_normalise, pca, variable_features
 from mubench._math.sparse import column_moments, matmul, reciprocal, row_sums, scale
 from mubench.metrics._checks import UndefinedMetricError
 from mubench.metrics._conservation import count_shared
+from mubench.metrics._sampling import Rng, Sample, may_sample
 from mubench.metrics._silhouette import type_silhouette
 
 
@@ -35,7 +36,8 @@ def activity_correlation(expression: Any, activity: Any) -> float:
     return float((covariance[varying] / (first_spread * second_spread)[varying]).sum() / len(varying))
 
 
-def neighborhood_consistency(expression: Any, activity: Any) -> float:
+@may_sample
+def neighborhood_consistency(expression: Any, activity: Any, *, exact: bool = False, rng: Rng = 0) -> float:
     """The overlap of a cell's nearest 5% by expression and by activity (LNC). Chance is about 0.05.
 
     Nearness is cosine similarity less its expectation from the two cells' total similarities. The most similar cell
@@ -45,6 +47,8 @@ def neighborhood_consistency(expression: Any, activity: Any) -> float:
     ----------
     expression, activity
         As in :func:`activity_correlation`.
+    exact, rng
+        As in :func:`foscttm`.
 
     Examples
     --------
@@ -59,19 +63,21 @@ def neighborhood_consistency(expression: Any, activity: Any) -> float:
     if (k := round(n_cells / 20)) < 2 or not all(unit.nnz for unit in units):
         raise UndefinedMetricError("Neighbourhoods need at least 30 cells, and counts in both matrices.")
     totals = [unit @ unit.sum(axis=0, dtype=np.float64) for unit in units]
+    sample = Sample.of(n_cells, exact, rng)
 
-    def overlap(rows: slice) -> int:
-        lists = []
+    def overlap(block: slice) -> np.ndarray:
+        rows, lists = sample.rows[block], []
         for unit, total in zip(units, totals, strict=True):
             costs = np.outer(total[rows], total / total.sum()) - matmul(unit, unit[rows].toarray().T).T
             costs[np.arange(len(costs)), costs.argmin(axis=1)] = np.inf
             lists.append(np.argpartition(costs, k - 2, axis=1)[:, : k - 1])
-        return int(count_shared(*lists).sum())
+        return count_shared(*lists)
 
-    return sum(map_blocks(overlap, row_blocks(n_cells, 1, 64))) / (n_cells * k)
+    return sample.mean(np.concatenate(map_blocks(overlap, row_blocks(len(sample.rows), 1, 64))) / k)
 
 
-def activity_silhouette(activity: Any, labels: ArrayLike, *, rng: int | np.random.Generator = 0) -> float:
+@may_sample
+def activity_silhouette(activity: Any, labels: ArrayLike, *, exact: bool = False, rng: Rng = 0) -> float:
     """The :func:`type_silhouette` on 15 principal components of the 2,000 most variable genes' log activity.
 
     Parameters
@@ -80,8 +86,8 @@ def activity_silhouette(activity: Any, labels: ArrayLike, *, rng: int | np.rando
         Cells x genes, sparse or dense, not normalised.
     labels
         Each cell's type.
-    rng
-        A seed or generator.
+    exact, rng
+        As in :func:`foscttm`. `rng` also starts the PCA.
 
     Examples
     --------
@@ -94,7 +100,7 @@ def activity_silhouette(activity: Any, labels: ArrayLike, *, rng: int | np.rando
     if not len(genes):
         raise UndefinedMetricError("No gene's activity varies.")
     logged = log_normalise(values, row_sums(values), 1e4)[:, genes]
-    return type_silhouette(pca(logged, 15, np.random.default_rng(rng)), labels)
+    return type_silhouette(pca(logged, 15, np.random.default_rng(rng)), labels, exact=exact, rng=rng)
 
 
 def _as_matrices(*matrices: Any) -> list[csr_array]:

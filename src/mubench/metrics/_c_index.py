@@ -5,13 +5,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mubench._math.blocks import map_blocks
+from mubench.metrics import _sampling
 from mubench.metrics._checks import UndefinedMetricError, labelled_points
 from mubench.metrics._distances import TILE, distance_factors, tile_turns
+from mubench.metrics._sampling import Rng, may_sample, mean_over_subsets, subsets
 
 _BINS = 2**16
 
 
-def c_index(x: ArrayLike, labels: ArrayLike) -> float:
+@may_sample
+def c_index(x: ArrayLike, labels: ArrayLike, *, exact: bool = False, rng: Rng = 0) -> float:
     """How compact the classes are. Lower is better: 0 if pairs within classes are the closest of all, at most 1.
 
     This is the cluster index, not the concordance of survival analysis. The sums of the smallest and the largest
@@ -23,6 +26,8 @@ def c_index(x: ArrayLike, labels: ArrayLike) -> float:
         Samples x dimensions.
     labels
         Each sample's class. Samples with None or NaN take no part.
+    exact, rng
+        As in :func:`foscttm`.
 
     Examples
     --------
@@ -31,6 +36,9 @@ def c_index(x: ArrayLike, labels: ArrayLike) -> float:
     0.2
     """
     points, codes = labelled_points(x, labels)
+    if not exact and len(points) > _sampling.MOST_EXACT:
+        draws = subsets(codes, rng, keep_rare=False)
+        return mean_over_subsets([c_index(points[rows], codes[rows], exact=True) for rows in draws], len(draws[0]))
     sizes = np.bincount(codes)
     n_within = int((sizes * (sizes - 1) // 2).sum())
     if len(sizes) < 2 or not n_within:

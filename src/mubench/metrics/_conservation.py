@@ -11,11 +11,15 @@ from mubench._math.neighbors import Neighbors
 from mubench.metrics._checks import UndefinedMetricError, as_codes, as_points, labelled_points, share_of
 from mubench.metrics._distances import first_neighbors, neighbor_blocks
 from mubench.metrics._labels import nmi
+from mubench.metrics._sampling import Rng, Sample, may_sample
 
 _RESOLUTIONS = tuple(step / 10 for step in range(1, 21))
 
 
-def mean_average_precision(x: ArrayLike, labels: ArrayLike, *, neighbors: Neighbors | None = None) -> float:
+@may_sample
+def mean_average_precision(
+    x: ArrayLike, labels: ArrayLike, *, neighbors: Neighbors | None = None, exact: bool = False, rng: Rng = 0
+) -> float:
     """The average precision with which a cell's nearest 1% retrieve its type, averaged over cells (MAP).
 
     Parameters
@@ -24,6 +28,8 @@ def mean_average_precision(x: ArrayLike, labels: ArrayLike, *, neighbors: Neighb
         The pooled cells, and their types. Cells with None or NaN take no part.
     neighbors
         The result of :func:`neighbors` for `x`. It serves if every cell has a label.
+    exact, rng
+        As in :func:`foscttm`.
 
     Examples
     --------
@@ -33,12 +39,12 @@ def mean_average_precision(x: ArrayLike, labels: ArrayLike, *, neighbors: Neighb
     """
     points, codes = labelled_points(x, labels)
     shared = neighbors if len(points) == len(as_points(x)) else None
-    total = 0.0
-    for rows, found in neighbor_blocks(points, share_of(len(points), 0.01), shared):
+    sample, precisions = Sample.of(codes, exact, rng), []
+    for rows, found in neighbor_blocks(points, share_of(len(points), 0.01), shared, sample):
         hits = codes[found] == codes[rows, None]
         so_far = hits.cumsum(axis=1, dtype=np.int32)
-        total += ((so_far * hits) @ (1 / np.arange(1, hits.shape[1] + 1)) / np.maximum(so_far[:, -1], 1)).sum()
-    return float(total / len(points))
+        precisions.append((so_far * hits) @ (1 / np.arange(1, hits.shape[1] + 1)) / np.maximum(so_far[:, -1], 1))
+    return sample.mean(np.concatenate(precisions))
 
 
 def cluster_nmi(
@@ -77,7 +83,10 @@ def cluster_nmi(
     return max(nmi(codes[labelled], clusters[labelled], average="arithmetic") for clusters in partitions)
 
 
-def neighbor_conservation(before: ArrayLike, after: ArrayLike, *, k: int | None = None) -> float:
+@may_sample
+def neighbor_conservation(
+    before: ArrayLike, after: ArrayLike, *, k: int | None = None, exact: bool = False, rng: Rng = 0
+) -> float:
     """The mean Jaccard overlap of a cell's neighbours in its modality before and after integration. Needs no labels.
 
     Parameters
@@ -86,6 +95,8 @@ def neighbor_conservation(before: ArrayLike, after: ArrayLike, *, k: int | None 
         One modality's cells in its own reduction, and in the joint embedding.
     k
         The number of neighbours: by default 1% of the cells.
+    exact, rng
+        As in :func:`foscttm`.
 
     Examples
     --------
@@ -96,11 +107,11 @@ def neighbor_conservation(before: ArrayLike, after: ArrayLike, *, k: int | None 
     own, joint = as_points(before, "before"), as_points(after, "after")
     if len(own) != len(joint):
         raise ValueError(f"`before` and `after` must hold the same cells; they have {len(own)} and {len(joint)} rows.")
-    k, total = share_of(len(own), 0.01) if k is None else k, 0.0
-    for (_, old), (_, new) in zip(neighbor_blocks(own, k, None), neighbor_blocks(joint, k, None), strict=True):
+    k, sample, overlaps = share_of(len(own), 0.01) if k is None else k, Sample.of(len(own), exact, rng), []
+    for (_, old), (_, new) in zip(*(neighbor_blocks(x, k, None, sample) for x in (own, joint)), strict=True):
         shared = count_shared(old, new)
-        total += (shared / (2 * old.shape[1] - shared)).sum()
-    return float(total / len(own))
+        overlaps.append(shared / (2 * old.shape[1] - shared))
+    return sample.mean(np.concatenate(overlaps))
 
 
 def count_shared(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -1,13 +1,15 @@
 """What metrics share to visit all pairs of cells, or each cell's neighbours, in memory linear in cells."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mubench._math.blocks import n_threads, row_blocks
-from mubench._math.neighbors import Neighbors, nearest
+from mubench._math.blocks import map_blocks, n_threads, row_blocks
+from mubench._math.neighbors import Metric, Neighbors, nearest, without_self
+from mubench.metrics import _sampling
 from mubench.metrics._checks import UndefinedMetricError, as_points, share_of
+from mubench.metrics._sampling import Sample
 
 TILE = 256  # a tile of float64 products stays in the processor's cache
 ROUNDING = 1e-14  # of the largest squared length: what a product cannot tell from 0
@@ -19,11 +21,11 @@ _MOST_HELD = 2**23  # entries of a neighbour list
 def distance_factors(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """`left` and `right`, such that `left @ right.T` holds squared distances, and those products' rounding error."""
     centre = x.mean(axis=0, dtype=np.float64)
-    x, y = x - centre, y - centre
-    x_squares, y_squares = np.einsum("ij,ij->i", x, x), np.einsum("ij,ij->i", y, y)
-    left = np.column_stack([-2 * x, x_squares, np.ones(len(x))])
-    right = np.column_stack([y, np.ones(len(y)), y_squares])
-    return left, right, ROUNDING * float(max(x_squares.max(), y_squares.max()))
+    left, right = np.ones((len(x), x.shape[1] + 2)), np.ones((len(y), y.shape[1] + 2))
+    x, y = np.subtract(x, centre, out=left[:, :-2]), np.subtract(y, centre, out=right[:, :-2])
+    left[:, -2], right[:, -1] = np.einsum("ij,ij->i", x, x), np.einsum("ij,ij->i", y, y)
+    x *= -2
+    return left, right, ROUNDING * float(max(left[:, -2].max(), right[:, -1].max()))
 
 
 def tile_turns() -> list[slice]:
@@ -31,11 +33,33 @@ def tile_turns() -> list[slice]:
     return [slice(turn * TILE, None, n_threads() * TILE) for turn in range(n_threads())]
 
 
+def row_totals(
+    left: np.ndarray, right: np.ndarray, add: Callable[[np.ndarray, slice, int, np.ndarray], None], width: int
+) -> np.ndarray:
+    """`width` totals for each row of `left @ right.T`, to which `add(tile, rows, first_column, totals)` adds."""
+    totals = np.zeros((len(left), width))
+
+    def fill(rows: slice) -> None:
+        for column in range(0, len(right), 2 * TILE):
+            add(left[rows] @ right[column : column + 2 * TILE].T, rows, column, totals[rows])
+
+    map_blocks(fill, row_blocks(len(left), 1, TILE))
+    return totals
+
+
+def search(
+    query: np.ndarray, reference: np.ndarray | None = None, *, k: int, metric: Metric = "euclidean"
+) -> Neighbors:
+    """`nearest`, exact for as many cells as all scores are."""
+    n_cells = len(query if reference is None else reference)
+    return nearest(query, reference, k=k, metric=metric, exact=n_cells <= _sampling.MOST_EXACT)
+
+
 def neighbors(x: ArrayLike) -> Neighbors:
     """One Euclidean neighbour search, to pass as `neighbors=` to every metric that takes it.
 
     It holds 1% of the cells for each cell, and at least 50. From about 29,000 cells it holds 50, and the metrics
-    that read 1% search in blocks themselves.
+    that read 1% search in blocks themselves. Above 50,000 cells it is approximate.
 
     Parameters
     ----------
@@ -50,26 +74,28 @@ def neighbors(x: ArrayLike) -> Neighbors:
     """
     points = as_points(x)
     k = share_of(len(points), 0.01)
-    return nearest(points, k=max(k, _FEWEST_SHARED) if k * len(points) <= _MOST_HELD else _FEWEST_SHARED)
+    return search(points, k=max(k, _FEWEST_SHARED) if k * len(points) <= _MOST_HELD else _FEWEST_SHARED)
 
 
 def first_neighbors(points: np.ndarray, k: int, shared: Neighbors | None) -> Neighbors:
     """Each cell's `k` nearest others, from the shared search if that reaches far enough."""
     if not _reaches(shared, points, k) or shared is None:
-        return nearest(points, k=k)
+        return search(points, k=k)
     return Neighbors(shared.indices[:, :k], shared.distances[:, :k])
 
 
-def neighbor_blocks(points: np.ndarray, k: int, shared: Neighbors | None) -> Iterator[tuple[slice, np.ndarray]]:
-    """Blocks of rows with their `k` nearest other cells, for a `k` that grows with the cells."""
-    if _reaches(shared, points, k) or k * len(points) <= _MOST_HELD:
-        yield slice(0, len(points)), first_neighbors(points, k, shared).indices
-        return
-    for rows in row_blocks(len(points), k, _MOST_HELD):
-        found = nearest(points[rows], points, k=k + 1).indices
-        itself = found == np.arange(rows.start, rows.stop)[:, None]
-        itself[~itself.any(axis=1), -1] = True  # it is among more than k copies
-        yield rows, found[~itself].reshape(len(found), -1)
+def neighbor_blocks(
+    points: np.ndarray, k: int, shared: Neighbors | None, sample: Sample
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Blocks of a sample's rows with their `k` nearest of all other cells, for a `k` that may grow with the cells."""
+    if _reaches(shared, points, k) and shared is not None:
+        yield sample.rows, shared.indices[sample.rows, :k]
+    elif sample.is_whole and k * len(points) <= _MOST_HELD:
+        yield sample.rows, nearest(points, k=k, exact=True).indices
+    else:
+        for block in row_blocks(len(sample.rows), k, _MOST_HELD):
+            rows = sample.rows[block]
+            yield rows, without_self(nearest(points[rows], points, k=k + 1, exact=True).indices, rows)
 
 
 def _reaches(shared: Neighbors | None, points: np.ndarray, k: int) -> bool:

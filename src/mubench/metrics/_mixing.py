@@ -4,9 +4,11 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mubench._math.neighbors import Metric, Neighbors, nearest
+from mubench._math.neighbors import Metric, Neighbors
+from mubench.metrics import _sampling
 from mubench.metrics._checks import UndefinedMetricError, as_codes, as_points, as_sides, share_of
-from mubench.metrics._distances import first_neighbors, neighbor_blocks
+from mubench.metrics._distances import first_neighbors, neighbor_blocks, search
+from mubench.metrics._sampling import Rng, Sample, estimate, may_sample, mean_of, sampling_of
 
 _SUBSAMPLES = 4
 
@@ -39,8 +41,9 @@ def graph_connectivity(x: ArrayLike, labels: ArrayLike, *, k: int = 15, neighbor
     return float(np.mean(largest / np.bincount(codes[labelled])))
 
 
+@may_sample
 def alignment_score(
-    x: ArrayLike, modalities: ArrayLike, *, neighbors: Neighbors | None = None, rng: int | np.random.Generator = 0
+    x: ArrayLike, modalities: ArrayLike, *, neighbors: Neighbors | None = None, exact: bool = False, rng: Rng = 0
 ) -> float:
     """Seurat's alignment score: 1 if a cell's nearest 1% hold its modality by chance alone, 0 if they hold no other.
 
@@ -50,8 +53,8 @@ def alignment_score(
         The pooled cells, and the modality of each.
     neighbors
         The result of :func:`neighbors` for `x`. It serves if the modalities are equally large.
-    rng
-        A seed or generator. Unequal modalities are subsampled to the smallest, four times.
+    exact, rng
+        As in :func:`foscttm`. `rng` also subsamples unequal modalities to the smallest, four times unless sampling.
 
     Examples
     --------
@@ -66,12 +69,12 @@ def alignment_score(
         raise UndefinedMetricError("Mixing needs at least two modalities.")
     smallest = min(map(len, members))
     if smallest * len(members) == len(points):
-        return _alignment(points, sides, neighbors)
+        return _alignment(points, sides, neighbors, exact, generator)
     samples = (
         np.concatenate([generator.choice(cells, smallest, replace=False) for cells in members])
-        for _ in range(_SUBSAMPLES)
+        for _ in range(_SUBSAMPLES if exact or smallest * len(members) <= _sampling.MOST_EXACT else 1)
     )
-    return float(np.mean([_alignment(points[sample], sides[sample], None) for sample in samples]))
+    return mean_of([_alignment(points[sample], sides[sample], None, exact, generator) for sample in samples])
 
 
 def neighbor_use(x: ArrayLike, y: ArrayLike, *, metric: Metric = "euclidean") -> np.ndarray:
@@ -91,7 +94,7 @@ def neighbor_use(x: ArrayLike, y: ArrayLike, *, metric: Metric = "euclidean") ->
     [2, 1]
     """
     used, users = as_sides(x, y, paired=False)
-    return np.bincount(nearest(users, used, k=1, metric=metric).indices[:, 0], minlength=len(used))
+    return np.bincount(search(users, used, k=1, metric=metric).indices[:, 0], minlength=len(used))
 
 
 def lorenz_curve(counts: ArrayLike) -> np.ndarray:
@@ -151,7 +154,10 @@ def _parts_within_types(indices: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return parents
 
 
-def _alignment(points: np.ndarray, sides: np.ndarray, shared: Neighbors | None) -> float:
-    k, chance = share_of(len(points), 0.01), 1 / (sides.max() + 1)
-    same = sum((sides[found] == sides[rows, None]).sum() for rows, found in neighbor_blocks(points, k, shared))
-    return float(min(1, 1 - (same / (k * len(points)) - chance) / (1 - chance)))
+def _alignment(points: np.ndarray, sides: np.ndarray, shared: Neighbors | None, exact: bool, rng: Rng) -> float:
+    k, chance, sample = share_of(len(points), 0.01), 1 / (sides.max() + 1), Sample.of(sides, exact, rng)
+    same = [
+        (sides[found] == sides[rows, None]).mean(axis=1) for rows, found in neighbor_blocks(points, k, shared, sample)
+    ]
+    score = sample.mean(1 - (np.concatenate(same) - chance) / (1 - chance))
+    return estimate(min(1, score), *sampling_of(score))

@@ -12,8 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from mubench._log import logger
 from mubench._math.neighbors import Neighbors, nearest
+from mubench.metrics import _sampling
 from mubench.metrics._checks import UndefinedMetricError, as_codes, as_points
+from mubench.metrics._sampling import Rng, mean_over_subsets, sampling_of, subsets
 from mubench.metrics._silhouette import modality_silhouette, silhouette
 
 BIOLOGY = ("kmeans_nmi", "kmeans_ari", "label_silhouette", "isolated_labels", "clisi")
@@ -31,6 +34,8 @@ def scib(
     *,
     before: ArrayLike | None = None,
     metrics: Sequence[str] | None = None,
+    exact: bool = False,
+    rng: Rng = 0,
 ) -> pd.Series:
     """The scIB scores of an embedding, from 0 to 1 with higher better; NaN where the input does not define one.
 
@@ -48,6 +53,9 @@ def scib(
         The cells' PCA before integration, for `pcr_comparison`.
     metrics
         Only these scores.
+    exact, rng
+        Above 50,000 cells, unless `exact`, the scores are means over five subsets that the seed or generator `rng`
+        draws. The log then says so, and the result's `attrs["standard_error"]` has their errors.
 
     Examples
     --------
@@ -58,8 +66,15 @@ def scib(
     names = list(METRICS if metrics is None else metrics)
     if not set(names) <= set(METRICS):
         raise ValueError(f"`metrics=` takes some of {list(METRICS)}; got {names}.")
-    scores = Scib.of(x, labels, batches, before)
-    return pd.Series({name: scores.or_nan(name) for name in names}, dtype=float)
+    embedding = Scib.of(x, labels, batches, before, exact=exact, rng=rng)
+    scores = {name: embedding.or_nan(name) for name in names}
+    result = pd.Series(scores, dtype=float)
+    if embedding.parts:
+        errors = {name: sampling_of(score)[0] for name, score in scores.items() if np.isfinite(score)}
+        result.attrs["standard_error"] = errors
+        message = "The scIB scores are sampled, with standard errors up to %.2g. `exact=True` scores all cells."
+        logger.warning(message, max(errors.values(), default=0))
+    return result
 
 
 @dataclass(frozen=True)
@@ -70,21 +85,35 @@ class Scib:
     types: np.ndarray
     batches: np.ndarray
     before: np.ndarray | None = None
+    parts: Sequence["Scib"] = ()
     _scores: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, x: ArrayLike, labels: ArrayLike | None, batches: ArrayLike | None, before: ArrayLike | None) -> "Scib":
-        """Check the arrays."""
+    def of(
+        cls,
+        x: ArrayLike,
+        labels: ArrayLike | None,
+        batches: ArrayLike | None,
+        before: ArrayLike | None,
+        *,
+        exact: bool = False,
+        rng: Rng = 0,
+    ) -> "Scib":
+        """Check the arrays. Very many cells are scored by their `parts`."""
         points = as_points(x)
         types = np.full(len(points), -1) if labels is None else as_codes(labels, len(points))
         groups = np.zeros(len(points), int) if batches is None else as_codes(batches, len(points), "batches")
         earlier = None if before is None else as_points(before, "before")
         if groups.min() < 0 or (earlier is not None and len(earlier) != len(points)):
             raise ValueError("Every cell needs a batch in `batches`, and a row in `before`.")
-        return cls(points, types, groups, earlier)
+        draws = [] if exact or len(points) <= _sampling.MOST_EXACT else subsets(types, rng)
+        parts = [cls(points[it], types[it], groups[it], None if earlier is None else earlier[it]) for it in draws]
+        return cls(points, types, groups, earlier, parts)
 
     def score(self, name: str) -> float:
         """One score, or an `UndefinedMetricError` with the reason."""
+        if self.parts:
+            return mean_over_subsets([part.score(name) for part in self.parts], len(self.parts[0].points))
         if name not in self._scores:
             if name in (*BATCH, "batch_silhouette", "isolated_labels") and not np.ptp(self.batches):
                 raise UndefinedMetricError("There is only one batch.")
@@ -111,11 +140,11 @@ class Scib:
 
     @cached_property
     def _nearest(self) -> Neighbors:
-        return nearest(self.points, k=_LISI_NEIGHBORS - 1)
+        return nearest(self.points, k=_LISI_NEIGHBORS - 1, exact=True)
 
     @cached_property
     def _widths(self) -> np.ndarray:
-        return (silhouette(self.points, self.types) + 1) / 2
+        return (silhouette(self.points, self.types, exact=True) + 1) / 2
 
     @cached_property
     def _clustering(self) -> dict[str, float]:
@@ -174,7 +203,7 @@ _SCORES: dict[str, Callable[[Scib], float]] = {
     "clisi": lambda s: _library().clisi_knn(s._neighbors(_LISI_NEIGHBORS), s.types),
     "ilisi": lambda s: _library().ilisi_knn(s._neighbors(_LISI_NEIGHBORS), s.batches),
     "bras": Scib._bras,
-    "batch_silhouette": lambda s: modality_silhouette(s.points, s.types, s.batches),
+    "batch_silhouette": lambda s: modality_silhouette(s.points, s.types, s.batches, exact=True),
     "kbet": Scib._kbet,
     "strong_connectivity": lambda s: _library().graph_connectivity(s._neighbors(_CONNECTIVITY_NEIGHBORS), s.types),
     "pcr_comparison": Scib._pcr_comparison,

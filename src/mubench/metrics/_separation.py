@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mubench._math.neighbors import Neighbors
-from mubench.metrics._checks import UndefinedMetricError, as_points
+from mubench.metrics._checks import UndefinedMetricError, as_points, labelled_points
 from mubench.metrics._classifier import labelled_names
-from mubench.metrics._distances import first_neighbors
+from mubench.metrics._distances import first_neighbors, neighbor_blocks
+from mubench.metrics._sampling import Rng, Sample, mean_of
 from mubench.metrics._silhouette import silhouette
 
 _K = 50
@@ -50,7 +51,7 @@ def bclisi(x: ArrayLike, labels: ArrayLike, *, k: int = _K, neighbors: Neighbors
     codes = pd.factorize(names)[0]
     others = first_neighbors(points[labelled], k - 1, neighbors if labelled.all() else None).indices
     shares = np.full(len(points), np.nan)
-    shares[labelled] = (1 + (codes[others] == codes[:, None]).sum(axis=1)) / (1 + others.shape[1])
+    shares[labelled] = _own_shares(codes, codes[others])
     return shares
 
 
@@ -150,8 +151,9 @@ def mahalanobis_separation(x: ArrayLike, labels: ArrayLike, *, offset: bool = Fa
 
     points = as_points(x)
     names, labelled = labelled_names(labels, len(points))
-    types, width = pd.Index(np.unique(names), dtype=object, name="cell_type"), points.shape[1]
-    members = [points[labelled][names == name].astype(np.float64) for name in types]
+    types, width = pd.Index(sorted(pd.unique(names)), dtype=object, name="cell_type"), points.shape[1]
+    rows, codes = np.flatnonzero(labelled), types.get_indexer(names)
+    members = [points[rows[codes == code]].astype(np.float64) for code in range(len(types))]
     centres = np.array([cells.mean(axis=0) for cells in members])
     one_way, reasons = np.full((len(types), len(types)), np.nan), [""] * len(types)
     for row, cells in enumerate(members):
@@ -220,14 +222,40 @@ def mean_over_types(table: pd.DataFrame, column: str = "value") -> float:
     return float(table[column].mean())
 
 
-def bclisi_change(before: Sequence[np.ndarray], after: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> float:
+def mean_bclisi(x: np.ndarray, labels: np.ndarray, neighbors: Neighbors | None, rng: Rng) -> float:
+    """The mean of :func:`type_bclisi` over the types that have a value."""
+    points, codes = labelled_points(x, labels)
+    sample = Sample.of(codes, False, rng)
+    shares = _sampled_bclisi(points, codes, neighbors if len(points) == len(x) else None, sample)
+    if not (counted := sample.sizes >= _fewest_cells(_K)).any():
+        raise UndefinedMetricError(f"No type has a value. Fewer than {_fewest_cells(_K)} cells.")
+    return sample.mean(shares, counted)
+
+
+def bclisi_change(
+    before: Sequence[np.ndarray], after: Sequence[np.ndarray], labels: Sequence[np.ndarray], rng: Rng = 0
+) -> float:
     """The average deviation of b-cLISI from each modality's own reduction to its cells in a joint embedding."""
-    tables = [
-        average_deviation(bclisi(first, types), bclisi(second, types), types, min_cells=_fewest_cells(_K))
-        for first, second, types in zip(before, after, labels, strict=True)
-        if pd.notna(types).any()
-    ]
-    return mean_over_types(pd.concat(tables))
+    changes, n_types, generator = [], [], np.random.default_rng(rng)
+    for first, second, types in zip(before, after, labels, strict=True):
+        codes = pd.factorize(types[labelled := pd.notna(types)])[0]
+        if (counted := np.bincount(codes) >= _fewest_cells(_K)).any():
+            sample = Sample.of(codes, False, generator)
+            old, new = (_sampled_bclisi(points[labelled], codes, None, sample) for points in (first, second))
+            changes.append(sample.mean(new - old, counted))
+            n_types.append(counted.sum())
+    if not changes:
+        raise UndefinedMetricError(f"No type has a value. Fewer than {_fewest_cells(_K)} cells.")
+    return mean_of(changes, n_types)
+
+
+def _sampled_bclisi(points: np.ndarray, codes: np.ndarray, shared: Neighbors | None, sample: Sample) -> np.ndarray:
+    blocks = neighbor_blocks(points, _K - 1, shared, sample)
+    return np.concatenate([_own_shares(codes[rows], codes[found]) for rows, found in blocks])
+
+
+def _own_shares(own: np.ndarray, of_neighbors: np.ndarray) -> np.ndarray:
+    return (1 + (of_neighbors == own[:, None]).sum(axis=1)) / (1 + of_neighbors.shape[1])
 
 
 def _fewest_cells(k: int) -> int:

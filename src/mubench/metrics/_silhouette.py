@@ -1,4 +1,4 @@
-"""The exact silhouette, and the averages of it that benchmarks use."""
+"""The silhouette, and the averages of it that benchmarks use."""
 
 from functools import partial
 
@@ -8,13 +8,18 @@ from numpy.typing import ArrayLike
 
 from mubench._log import logger
 from mubench._math.blocks import map_blocks, row_blocks
+from mubench._math.sampling import draw_from_each
+from mubench.metrics import _sampling
 from mubench.metrics._checks import UndefinedMetricError, as_codes, as_points, labelled_points
-from mubench.metrics._distances import TILE, distance_factors
+from mubench.metrics._distances import TILE, distance_factors, row_totals
+from mubench.metrics._sampling import Rng, Sample, may_sample
 
 _MOST_BANDS = 16  # each holds a sum for every cell
+_COMPARED, _FEWEST_COMPARED = 10_000, 50  # cells in all, and of a class
+_N_CHECKED = 256
 
 
-def silhouette(x: ArrayLike, labels: ArrayLike) -> np.ndarray:
+def silhouette(x: ArrayLike, labels: ArrayLike, *, exact: bool = False, rng: Rng = 0) -> np.ndarray:
     """Each cell's Euclidean silhouette, from -1 to 1; 0 for the only cell of its class, NaN for one without a label.
 
     Parameters
@@ -23,6 +28,9 @@ def silhouette(x: ArrayLike, labels: ArrayLike) -> np.ndarray:
         Cells x dimensions.
     labels
         Each cell's class. Cells with None or NaN take no part.
+    exact, rng
+        Above 50,000 cells, unless `exact`, each is compared with 10,000 that the seed or generator `rng` draws, equally
+        from the classes. The log then says so, with the standard error of a cell's value.
 
     Examples
     --------
@@ -32,25 +40,32 @@ def silhouette(x: ArrayLike, labels: ArrayLike) -> np.ndarray:
     """
     points = as_points(x)
     codes = as_codes(labels, len(points))
-    if codes.max() < 1:
-        raise UndefinedMetricError("A silhouette needs at least two classes.")
-    order = np.argsort(codes, kind="stable")[(codes < 0).sum() :]
-    sizes = np.bincount(codes[order])
-    own, other = _mean_distances(points[order], sizes)
-    larger = np.maximum(own, other)
-    defined = (larger > 0) & (sizes[codes[order]] > 1)
-    widths = np.full(len(points), np.nan)
-    widths[order] = np.divide(other - own, larger, out=np.zeros(len(order)), where=defined)
+    labelled, widths = codes >= 0, np.full(len(points), np.nan)
+    points, codes = points[labelled], codes[labelled]
+    everyone = np.arange(len(points))
+    if exact or len(points) <= _sampling.MOST_EXACT:
+        widths[labelled] = _widths(points, codes, everyone)
+        return widths
+    generator, n_classes = np.random.default_rng(rng), codes.max() + 1
+    compared = draw_from_each(codes, np.full(n_classes, max(_COMPARED // n_classes, _FEWEST_COMPARED)), generator)
+    widths[labelled] = estimated = _widths(points, codes, everyone, compared)
+    checked = generator.choice(len(points), _N_CHECKED, replace=False)
+    error = np.sqrt(np.mean((estimated[checked] - _widths(points, codes, checked)) ** 2))
+    message = "silhouette is sampled: a cell's value has a standard error of %.2g from %d cells. `exact=True` uses all."
+    logger.warning(message, error, compared.sum())
     return widths
 
 
-def type_silhouette(x: ArrayLike, labels: ArrayLike) -> float:
+@may_sample
+def type_silhouette(x: ArrayLike, labels: ArrayLike, *, exact: bool = False, rng: Rng = 0) -> float:
     """The mean silhouette of each type, averaged with every type counting equally; -1 to 1.
 
     Parameters
     ----------
     x, labels
         As in :func:`silhouette`.
+    exact, rng
+        As in :func:`foscttm`.
 
     Examples
     --------
@@ -59,16 +74,20 @@ def type_silhouette(x: ArrayLike, labels: ArrayLike) -> float:
     0.3875
     """
     points, codes = labelled_points(x, labels)
-    return float(np.mean(np.bincount(codes, silhouette(points, codes)) / np.bincount(codes)))
+    sample = Sample.of(codes, exact, rng)
+    return sample.mean(_widths(points, codes, sample.rows), np.ones(len(sample.sizes)))
 
 
-def pooled_silhouette(x: ArrayLike, labels: ArrayLike) -> float:
+@may_sample
+def pooled_silhouette(x: ArrayLike, labels: ArrayLike, *, exact: bool = False, rng: Rng = 0) -> float:
     """The mean silhouette over cells, rescaled to 0 to 1.
 
     Parameters
     ----------
     x, labels
         As in :func:`silhouette`.
+    exact, rng
+        As in :func:`foscttm`.
 
     Examples
     --------
@@ -76,10 +95,15 @@ def pooled_silhouette(x: ArrayLike, labels: ArrayLike) -> float:
     >>> mb.metrics.pooled_silhouette([0, 0, 5, 5], ["a", "a", "b", "b"])
     1.0
     """
-    return float((np.nanmean(silhouette(x, labels)) + 1) / 2)
+    points, codes = labelled_points(x, labels)
+    sample = Sample.of(codes, exact, rng)
+    return sample.mean((_widths(points, codes, sample.rows) + 1) / 2)
 
 
-def modality_silhouette(x: ArrayLike, labels: ArrayLike, modalities: ArrayLike) -> float:
+@may_sample
+def modality_silhouette(
+    x: ArrayLike, labels: ArrayLike, modalities: ArrayLike, *, exact: bool = False, rng: Rng = 0
+) -> float:
     """How well modalities mix within types (ASW-O): the mean of 1 - abs(silhouette by modality), averaged over types.
 
     A type that only one modality has says nothing about mixing, so it is left out, and counted in the log.
@@ -90,6 +114,8 @@ def modality_silhouette(x: ArrayLike, labels: ArrayLike, modalities: ArrayLike) 
         The pooled cells, and their types.
     modalities
         Each cell's modality.
+    exact, rng
+        As in :func:`foscttm`.
 
     Examples
     --------
@@ -105,7 +131,47 @@ def modality_silhouette(x: ArrayLike, labels: ArrayLike, modalities: ArrayLike) 
         raise UndefinedMetricError("No type has several cells in more than one modality.")
     if len(shared) < len(types):
         logger.info("%d of %d types are too few or in one modality to be mixed", len(types) - len(shared), len(types))
-    return float(np.mean([1 - np.abs(silhouette(points[cells], sides[cells])).mean() for cells in shared]))
+    sizes = list(map(len, shared))
+    sample = Sample.of(np.repeat(np.arange(len(shared)), sizes), exact, rng)
+    widths = [
+        _widths(points[cells], as_codes(sides[cells]), sample.rows[sample.groups == group] - start)
+        for group, (cells, start) in enumerate(zip(shared, np.cumsum([0, *sizes]), strict=False))
+    ]
+    return sample.mean(1 - np.abs(np.concatenate(widths)), np.ones(len(shared)))
+
+
+def _widths(points: np.ndarray, codes: np.ndarray, rows: np.ndarray, compared: np.ndarray | None = None) -> np.ndarray:
+    """The silhouettes of these rows, which rise if they are all, against all cells or a mask of the `compared` ones."""
+    if len(sizes := np.bincount(codes)) < 2:
+        raise UndefinedMetricError("A silhouette needs at least two classes.")
+    if compared is None and len(rows) == len(points):
+        order, own, other = np.argsort(codes, kind="stable"), np.zeros(len(rows)), np.zeros(len(rows))
+        own[order], other[order] = _mean_distances(points[order], sizes)
+    else:
+        own, other = _mean_distances_of(
+            points, codes, rows, np.ones(len(codes), bool) if compared is None else compared
+        )
+    larger = np.maximum(own, other)
+    return np.divide(other - own, larger, out=np.zeros(len(rows)), where=(larger > 0) & (sizes[codes[rows]] > 1))
+
+
+def _mean_distances_of(points: np.ndarray, codes: np.ndarray, rows: np.ndarray, compared: np.ndarray) -> np.ndarray:
+    """For some cells: the mean distance to the compared cells of their own class, and of the nearest other."""
+    columns = np.flatnonzero(compared)[np.argsort(codes[compared], kind="stable")]
+    classes, sizes = codes[columns], np.bincount(codes[columns])
+    ends, others, means = np.cumsum(sizes), points[columns], np.zeros((2, len(rows)))
+
+    def add(tile: np.ndarray, _: slice, column: int, totals: np.ndarray) -> None:
+        _add_distances(tile, column, classes, ends, rounding, totals, np.zeros(tile.shape[1]))
+
+    for block in row_blocks(len(rows), max(len(sizes), points.shape[1]), 2**22):
+        cells = rows[block]
+        left, right, rounding = distance_factors(points[cells], others)
+        totals, own = row_totals(left, right, add, len(sizes)), (np.arange(len(cells)), codes[cells])
+        means[0, block] = totals[own] / np.maximum(sizes[codes[cells]] - compared[cells], 1)
+        totals[own] = np.inf
+        means[1, block] = (totals / sizes).min(axis=1)
+    return means
 
 
 def _mean_distances(points: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -124,7 +190,7 @@ def _mean_distances(points: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, 
             to_classes = np.zeros((rows.stop - row, len(sizes)))
             for column in range(start, len(points), TILE):
                 tile = left[rows] @ right[column : column + TILE].T
-                _add_distances(tile, column, classes, ends, rounding, to_classes, to_columns)
+                _add_distances(tile, column, classes, ends, rounding, to_classes, to_columns[column:])
             own[rows] = to_classes[:, code] / max(sizes[code] - 1, 1)
             later = (to_classes[:, code + 1 :] / sizes[code + 1 :]).min(axis=1, initial=np.inf)
             np.minimum(other[rows], later, out=other[rows])
@@ -151,7 +217,7 @@ def _add_distances(
     while start < squares.shape[1]:
         code = classes[first_column + start]
         stop = min(ends[code] - first_column, squares.shape[1])
-        columns = to_columns[first_column + start : first_column + stop]
+        columns = to_columns[start:stop]
         for row in range(len(squares)):
             run, total = squares[row, start:stop], 0.0
             for column in range(len(run)):

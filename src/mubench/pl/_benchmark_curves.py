@@ -108,7 +108,7 @@ def benchmark_tradeoff(
     ax.step(front["seconds"], front["value"], where="post", color="0.6", linewidth=0.8, zorder=1)
     names = points["embedding"].mask(points["control"], "controls")
     ax.scatter(points["seconds"], points["value"], 24, [shades[name] for name in names], edgecolors="white", lw=0.4)
-    ax.set(xscale="log", xlabel="Time of the pipeline (s)", ylabel=column_title(metric))
+    ax.set(xscale="log", xlabel="Time of the pipeline (s)", ylabel=view.titles[metric])
     ax.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
     ax.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds:g}"))
     despine(ax)
@@ -178,7 +178,7 @@ def benchmark_scenarios(
             panel.plot(curve["mean"], "o--" if entry["control"] else "o-", color=shade, markersize=3)
             band = curve["mean"] - curve["std"], curve["mean"] + curve["std"]
             panel.fill_between(curve.index, *band, color=shade, alpha=0.15, linewidth=0)
-        panel.set(xlabel=SCENARIOS[name].meaning, ylabel=column_title(metric), title=literal(name))
+        panel.set(xlabel=SCENARIOS[name].meaning, ylabel=column_title(metric, rows), title=literal(name))
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=name == "missing_type"))
         despine(panel)
     side_legend(axes[:2][-1], [entry_label(*entry) for entry in drawn.iterrows()][: len(shades)], shades)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
 from mubench._benchmark.jobs import OK
-from mubench._benchmark.overview import Overview, column_title, entry_label, overview, shown
+from mubench._benchmark.overview import Overview, entry_label, overview, shown
 from mubench._benchmark.ranking import Scheme, Unit, entry_names
 from mubench._benchmark.table import NONE, STEPS
 from mubench.get._benchmark import Results, in_scenario
@@ -34,6 +34,7 @@ def benchmark_heatmap(
     """Draw the entries, best first, against the metrics. Numbers are raw means; colours run from worst to best.
 
     Controls are in italics, and `†` marks supervised methods. Lines part the tiers. The figure grows with the rows.
+    The name of a sampled metric says so, with the largest standard error in its column.
 
     Parameters
     ----------
@@ -115,7 +116,7 @@ def _across_transfers(table: pd.DataFrame, metric: str, scheme: Scheme, top: int
     ax, font = _axes(ax, entries.assign(status=OK), [literal(name) for name in columns], ranked=False)
     scaled, text = (cells[part].unstack().loc[rows, columns] for part in ("scaled", "text"))
     _paint(ax, scaled.to_numpy(float), text.fillna("").to_numpy(), font)
-    ax.set_title(column_title(metric), fontsize=font + 2)
+    ax.set_title(view.titles[metric], fontsize=font + 2)
     values = view.raw[metric]
     ends = values.min(), values.max()
     _colorbar(
@@ -126,7 +127,7 @@ def _across_transfers(table: pd.DataFrame, metric: str, scheme: Scheme, top: int
 
 def _frame(view: Overview, ax: Axes | None) -> tuple[Axes, float]:
     """Axes with the entries' and the metrics' names, and lines between tiers and between groups."""
-    ax, font = _axes(ax, view.ranking, [column_title(name) for name in view.text], ranked=True)
+    ax, font = _axes(ax, view.ranking, list(view.titles.values()), ranked=True)
     groups = np.array([GROUPS[CATALOGUE[name].group].title if name in CATALOGUE else "" for name in view.text])
     starts = np.flatnonzero(np.append(True, groups[1:] != groups[:-1]))
     for start, stop in zip(starts, [*starts[1:], len(groups)], strict=True):
@@ -138,7 +139,7 @@ def _frame(view: Overview, ax: Axes | None) -> tuple[Axes, float]:
         ax.hlines(tiers, -0.5, len(groups) - 0.5, colors="black", linewidths=0.8)
     if len(view.ranking) >= _FEWEST_TO_REPEAT_HEADER:
         header = ax.secondary_xaxis("top")
-        header.set_xticks(ax.get_xticks(), map(column_title, view.text), rotation=40, ha="left", rotation_mode="anchor")
+        header.set_xticks(ax.get_xticks(), view.titles.values(), rotation=40, ha="left", rotation_mode="anchor")
         header.tick_params(length=0, labelsize=font, pad=3 * font)
         header.spines["top"].set_visible(False)
     return ax, font
@@ -151,6 +152,7 @@ def _axes(ax: Axes | None, entries: pd.DataFrame, columns: list[str], *, ranked:
         for name, entry in entries.iterrows()
     ]
     margin = 2.6 if ranked and len(entries) >= _FEWEST_TO_REPEAT_HEADER else 1.5
+    margin += 0.04 * max(max(map(len, columns)) - 28, 0)
     size = 0.062 * max(map(len, labels)) + _COLUMN * len(columns) + 1.2, _ROW * len(entries) + margin
     ax = get_axes(ax, size)
     width, height = ax.get_position().size * ax.figure.get_size_inches()  # type: ignore[union-attr]

@@ -9,6 +9,7 @@ from mudata import MuData
 
 from mubench._access.given import keys_by_task, score_embeddings
 from mubench._access.modality import PerModality
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, writable
 from mubench._access.studies import Reading, wanted_metrics
 from mubench._benchmark.table import report_failures, seeds_from
@@ -20,6 +21,7 @@ from mubench.methods._transferring import needs_assays
 Data = TypeVar("Data", MuData, AnnData)
 
 
+@all_or_nothing
 def evaluate(
     mdata: Data,
     use_rep: str | Sequence[str] | None = None,
@@ -43,6 +45,8 @@ def evaluate(
     copy: bool = False,
 ) -> Data | None:
     """Score joint embeddings, whoever made them, with the metrics and the controls of :func:`benchmark`.
+
+    Above 50,000 cells most scores are sampled, and the table gives their standard errors.
 
     Parameters
     ----------

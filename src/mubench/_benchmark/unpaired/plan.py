@@ -27,9 +27,12 @@ Coordinates = tuple[np.ndarray, np.ndarray]
 
 
 class Plan:
-    """The pipelines of one trial. Asking for a step again gives the same job."""
+    """The pipelines of one trial. Asking for a step again gives the same job.
 
-    def __init__(self, truth: Truth, data: UnpairedData | None, seed: int, metrics: Sequence[str]) -> None:
+    `data` are the matrices or, if no method reads them, their unintegrated embedding.
+    """
+
+    def __init__(self, truth: Truth, data: UnpairedData | Arrays | None, seed: int, metrics: Sequence[str]) -> None:
         self.truth, self.data, self.seed = Shared(truth), Shared(data), seed
         self.metrics = applicable(metrics, truth.known() | (set() if data is None else {"matrices"}))
         self.pipelines: list[Pipeline] = []
@@ -38,7 +41,9 @@ class Plan:
         self.labels = Shared(np.unique(np.append(-1, truth.rna_types), return_inverse=True)[1][1:] - 1)
         sizes = truth.n_rna, len(truth.atac_types)
         self.controls = {RANDOM: self.job(RANDOM, steps.random_embedding, *sizes, seed, limited=False)}
-        if data is not None:
+        if isinstance(data, dict):
+            self.controls[_APART] = self.job(_APART, dict, self.data, limited=False)
+        elif data is not None:
             self.controls[_APART] = self.job(_APART, steps.unintegrated_embedding, self.data, seed, limited=False)
 
     def job(self, name: str, function: Any, *inputs: Any, **options: bool) -> Job:
@@ -55,7 +60,9 @@ class Plan:
         """The pipeline of an embedding alone."""
         scoring = self.scoring(scores.EMBEDDING_METRICS, scores.score_embedding, job, self.truth, self.seed)
         if job is not (before := self.controls.get(_APART)):
-            scoring |= self.scoring(scores.STRUCTURE_METRICS, scores.score_structure, job, before, self.truth)
+            scoring |= self.scoring(
+                scores.STRUCTURE_METRICS, scores.score_structure, job, before, self.truth, self.seed
+            )
         return Pipeline(Choice(), choice, Choice(), [job], scoring)
 
     def add(self, pipeline: Pipeline, transfer: Method | None, linking: Job | Shared | None = None) -> None:
@@ -101,7 +108,7 @@ def score_given(
     embeddings: Mapping[Choice, Coordinates],
     details: Mapping[str, Mapping[str, Any]],
     truth: Truth,
-    data: UnpairedData | None,
+    data: UnpairedData | Arrays | None,
     cells: tuple[np.ndarray, np.ndarray],
     transfer: Method,
     metrics: Sequence[str],
@@ -110,7 +117,11 @@ def score_given(
     """The table of embeddings that are already there, and of the controls, on these cells of each modality."""
     rng = np.random.default_rng(seed)
     rna, atac = (rng.permutation(rows) for rows in cells)  # ties go by order, and partners often have equal rows
-    plan = Plan(truth.take_cells(rna, atac), None if data is None else data.take_cells(rna, atac), seed, metrics)
+    if isinstance(data, dict):
+        data = {"rna": data["rna"][rna], "atac": data["atac"][atac]}
+    elif data is not None:
+        data = data.take_cells(rna, atac)
+    plan = Plan(truth.take_cells(rna, atac), data, seed, metrics)
     carrier = transfer if set(plan.metrics) & set(scores.TRANSFER_METRICS) else None
     for choice, (first, second) in embeddings.items():
         given = plan.job(

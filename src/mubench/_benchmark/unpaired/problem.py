@@ -8,13 +8,13 @@ from scipy.sparse import csr_array
 
 from mubench._benchmark.fingerprint import fingerprint
 from mubench._log import logger
-from mubench._math.cluster import leiden
-from mubench._math.graph import fuzzy_graph
-from mubench._math.neighbors import nearest
+from mubench._math.cluster import leiden_of_cells
 from mubench.methods._assay import Assay
 from mubench.methods._embedding import UnpairedData, cells_with_signal
 from mubench.methods._linking import Activity, Graph, LinkingData
 from mubench.methods.unpaired._reductions import rna_pca
+
+_N_COMPONENTS = 10
 
 
 @dataclass(frozen=True)
@@ -148,12 +148,19 @@ def hide(problem: Problem, rng: np.random.Generator) -> tuple[Problem, tuple[np.
     return problem.take_cells(rna, atac), (rna, atac)
 
 
-def reference_clusters(rna: Assay) -> np.ndarray:
+def reference_clusters(rna: Assay | np.ndarray) -> np.ndarray:
     """Types for RNA cells without labels: Leiden at resolution 0.5 on the 20-neighbour graph of 10 PCs.
 
-    The seed is fixed, so that every repeat is scored against the same clusters.
+    `rna` may be the PCs, with empty cells at the origin. The seed is fixed, so that every repeat is scored against the
+    same clusters.
     """
-    rng, cells, types = np.random.default_rng(0), cells_with_signal(rna), np.full(rna.n_cells, -1)
-    types[cells] = leiden(fuzzy_graph(nearest(rna_pca(rna.take_cells(cells), 10, rng), k=19)), [0.5], rng)[0]
-    logger.info("There are no labels, so %d clusters of %r stand in for them", types.max() + 1, rna.name)
+    rng = np.random.default_rng(0)
+    if isinstance(rna, Assay):
+        cells, types = cells_with_signal(rna), np.full(rna.n_cells, -1)
+        components = rna_pca(rna.take_cells(cells), _N_COMPONENTS, rng)
+    else:
+        cells, types = np.flatnonzero(rna[:, :_N_COMPONENTS].any(axis=1)), np.full(len(rna), -1)
+        components = rna[cells, :_N_COMPONENTS]
+    types[cells] = leiden_of_cells(components, 19, 0.5, rng)
+    logger.info("There are no labels, so %d clusters of the RNA stand in for them", types.max() + 1)
     return types

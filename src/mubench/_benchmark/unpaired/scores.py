@@ -13,10 +13,12 @@ from mubench._benchmark.unpaired.problem import Truth
 from mubench._benchmark.unpaired.steps import Linking, linked
 from mubench._math.neighbors import Neighbors, nearest
 from mubench.methods._embedding import UnpairedData
+from mubench.metrics import _sampling
 from mubench.metrics._catalogue import CATALOGUE
 from mubench.metrics._checks import UndefinedMetricError, share_of
 from mubench.metrics._pairs import PartnerRanks, partner_ranks
-from mubench.metrics._separation import bclisi_change, mean_over_types
+from mubench.metrics._sampling import mean_of, mean_over_subsets, subsets
+from mubench.metrics._separation import bclisi_change, mean_bclisi, mean_over_types
 from mubench.metrics._trajectory import correlations
 
 
@@ -42,8 +44,28 @@ class _Embedded:
         return _missing_as_nan(self.truth.types)
 
     @cached_property
-    def neighbors(self) -> Neighbors:
-        return metrics.neighbors(self.pooled)
+    def is_large(self) -> bool:
+        return len(self.truth.types) > _sampling.MOST_EXACT
+
+    @cached_property
+    def is_collapsed(self) -> bool:
+        return not np.ptp(self.pooled, axis=0).any()
+
+    @cached_property
+    def neighbors(self) -> Neighbors | None:
+        return None if self.is_large else metrics.neighbors(self.pooled)
+
+    @cached_property
+    def parts(self) -> list["_Embedded"]:
+        """Subsets of the cells, with the root, in which partners stay together."""
+        leaders = np.arange(len(self.truth.types))
+        leaders[self.partners[1]] = self.partners[0]
+        units, parts = np.unique(leaders), []
+        for rows in subsets(2 * self.truth.types[units] + self.sides[units], self.seed, len(leaders) / len(units)):
+            drawn = units[rows] if self.truth.root is None else np.append(units[rows], self.truth.root)
+            rna, atac = map(np.flatnonzero, np.split(np.isin(leaders, drawn), [len(self.rna)]))
+            parts.append(_Embedded(self.rna[rna], self.atac[atac], self.truth.take_cells(rna, atac), self.seed))
+        return parts
 
     @cached_property
     def partners(self) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +79,7 @@ class _Embedded:
 
     @cached_property
     def ranks(self) -> PartnerRanks:
-        return partner_ranks(*self.paired)
+        return partner_ranks(*self.paired, rng=self.seed)
 
     @cached_property
     def pseudotime_correlations(self) -> tuple[float, float]:
@@ -65,8 +87,8 @@ class _Embedded:
         return correlations(times[self.partners[0]], times[self.partners[1]])
 
     def neighborhood_overlap(self) -> float:
-        if 2 * len(self.paired[0]) < len(self.pooled):
-            return metrics.neighborhood_overlap(*self.paired)
+        if 2 * len(self.paired[0]) < len(self.pooled) or self.neighbors is None:
+            return metrics.neighborhood_overlap(*self.paired, rng=self.seed)
         order = np.concatenate(self.partners)
         renumbered = Neighbors(np.argsort(order)[self.neighbors.indices[order]], self.neighbors.distances[order])
         return metrics.neighborhood_overlap(*self.paired, neighbors=renumbered)
@@ -79,27 +101,31 @@ class _Embedded:
         return float(np.mean([metrics.branch_f1(*side, rng=self.seed) for side in sides]))
 
     def score(self, name: str) -> float:
-        if CATALOGUE[name].group == "mixing" and not np.ptp(self.pooled, axis=0).any():
+        if CATALOGUE[name].group == "mixing" and self.is_collapsed:
             raise UndefinedMetricError("The embedding is collapsed: all cells lie at one point.")
+        if self.is_large and name in _OF_GRAPHS:
+            return mean_over_subsets([part.score(name) for part in self.parts], len(self.parts[0].pooled))
         return _OF_EMBEDDING[name](self)
 
 
 _OF_EMBEDDING: dict[str, Callable[[_Embedded], float]] = {
     "foscttm": lambda e: e.ranks.foscttm(),
     "mnn_share": lambda e: e.ranks.mnn_share(),
-    "contrastive_similarity": lambda e: metrics.contrastive_similarity(*e.paired),
+    "contrastive_similarity": lambda e: metrics.contrastive_similarity(*e.paired, rng=e.seed),
     "neighborhood_overlap": _Embedded.neighborhood_overlap,
     "graph_connectivity": lambda e: metrics.graph_connectivity(e.pooled, e.types, neighbors=e.neighbors),
     "alignment_score": lambda e: metrics.alignment_score(e.pooled, e.sides, neighbors=e.neighbors, rng=e.seed),
-    "modality_silhouette": lambda e: metrics.modality_silhouette(e.pooled, e.types, e.sides),
+    "modality_silhouette": lambda e: metrics.modality_silhouette(e.pooled, e.types, e.sides, rng=e.seed),
     "gini_rna": lambda e: metrics.gini(metrics.neighbor_use(e.rna, e.atac)),
     "gini_atac": lambda e: metrics.gini(metrics.neighbor_use(e.atac, e.rna)),
-    "silhouette_rna": lambda e: metrics.type_silhouette(e.rna, e.types[: len(e.rna)]),
-    "silhouette_atac": lambda e: metrics.type_silhouette(e.atac, e.types[len(e.rna) :]),
-    "pooled_silhouette": lambda e: metrics.pooled_silhouette(e.pooled, e.types),
-    "mean_average_precision": lambda e: metrics.mean_average_precision(e.pooled, e.types, neighbors=e.neighbors),
+    "silhouette_rna": lambda e: metrics.type_silhouette(e.rna, e.types[: len(e.rna)], rng=e.seed),
+    "silhouette_atac": lambda e: metrics.type_silhouette(e.atac, e.types[len(e.rna) :], rng=e.seed),
+    "pooled_silhouette": lambda e: metrics.pooled_silhouette(e.pooled, e.types, rng=e.seed),
+    "mean_average_precision": lambda e: metrics.mean_average_precision(
+        e.pooled, e.types, neighbors=e.neighbors, rng=e.seed
+    ),
     "cluster_nmi": lambda e: metrics.cluster_nmi(e.pooled, e.types, neighbors=e.neighbors, rng=e.seed),
-    "bclisi": lambda e: mean_over_types(metrics.type_bclisi(e.pooled, e.types, neighbors=e.neighbors)),
+    "bclisi": lambda e: mean_bclisi(e.pooled, e.types, e.neighbors, e.seed),
     "mahalanobis_separability": lambda e: mean_over_types(
         metrics.mahalanobis_separation(e.pooled, e.types).types, "separability"
     ),
@@ -108,6 +134,16 @@ _OF_EMBEDDING: dict[str, Callable[[_Embedded], float]] = {
     "branch_f1": _Embedded.branch_f1,
     "lineage_recovery": lambda e: metrics.lineage_recovery(e.pooled, e.types, e.truth.lineage),
 }
+# These are no means over cells, so a sample of cells cannot be scored against all the others.
+_OF_GRAPHS = (
+    "graph_connectivity",
+    "gini_rna",
+    "gini_atac",
+    "cluster_nmi",
+    "pseudotime_spearman",
+    "pseudotime_pearson",
+    "branch_f1",
+)
 _OF_LABELS = ("accuracy", "balanced_accuracy", "nmi", "label_consistency", "ari")
 
 EMBEDDING_METRICS = tuple(_OF_EMBEDDING)
@@ -121,15 +157,16 @@ def score_embedding(names: Sequence[str], embedding: Arrays, truth: Truth, seed:
     return compute_scores(names, _Embedded(embedding["rna"], embedding["atac"], truth, seed).score)
 
 
-def score_structure(names: Sequence[str], embedding: Arrays, unintegrated: Arrays, truth: Truth) -> Arrays:
+def score_structure(names: Sequence[str], embedding: Arrays, unintegrated: Arrays, truth: Truth, seed: int) -> Arrays:
     """How much of each modality's own neighbourhoods an embedding keeps, and how their purity changes."""
     k = share_of(len(embedding["rna"]) + len(embedding["atac"]), 0.01)
     before, after = ([arrays[side] for side in ("rna", "atac")] for arrays in (unintegrated, embedding))
 
     def score(name: str) -> float:
         if name == "average_deviation":
-            return bclisi_change(before, after, np.split(_missing_as_nan(truth.types), [truth.n_rna]))
-        return sum(metrics.neighbor_conservation(*pair, k=k) for pair in zip(before, after, strict=True)) / 2
+            return bclisi_change(before, after, np.split(_missing_as_nan(truth.types), [truth.n_rna]), seed)
+        rng = np.random.default_rng(seed)
+        return mean_of([metrics.neighbor_conservation(*pair, k=k, rng=rng) for pair in zip(before, after, strict=True)])
 
     return compute_scores(names, score)
 
@@ -177,7 +214,9 @@ def score_activity(
             raise UndefinedMetricError("The activities have no gene in common.")
         if name == "activity_silhouette":
             return metrics.activity_silhouette(activity, _missing_as_nan(truth.atac_types), rng=seed)
-        return getattr(metrics, name)(expression[rna], activity[atac])
+        if name == "neighborhood_consistency":
+            return metrics.neighborhood_consistency(expression[rna], activity[atac], rng=seed)
+        return metrics.activity_correlation(expression[rna], activity[atac])
 
     return compute_scores(names, score)
 

@@ -18,7 +18,7 @@ from mubench.methods.unpaired._reductions import atac_lsi, rna_pca
 Linking = Arrays | Assay | Graph | None
 """A result of `link`, or the user's stored one."""
 
-_N_DIMS = 30
+N_DIMS = 30
 
 
 def link(method: Method, features: LinkingData, seed: int) -> Arrays:
@@ -62,15 +62,22 @@ def transfer(
 
 def random_embedding(n_rna: int, n_atac: int, seed: int) -> Arrays:
     """The control that mixes perfectly and knows nothing."""
-    points = np.random.default_rng(seed).standard_normal((n_rna + n_atac, _N_DIMS), np.float32)
+    points = np.random.default_rng(seed).standard_normal((n_rna + n_atac, N_DIMS), np.float32)
     return {"rna": points[:n_rna], "atac": points[n_rna:]}
 
 
 def unintegrated_embedding(data: UnpairedData, seed: int) -> Arrays:
     """The control that keeps each modality's structure and aligns nothing: PCA and LSI, on axes of their own."""
     rng = np.random.default_rng(seed)
-    sides = [rna_pca(data.rna, _N_DIMS, rng), atac_lsi(data.atac, _N_DIMS, rng)]
+    return on_own_axes(rna_pca(data.rna, N_DIMS, rng), atac_lsi(data.atac, N_DIMS, rng))
+
+
+def on_own_axes(rna: np.ndarray, atac: np.ndarray) -> Arrays:
+    """Two reductions in one space, in which they have no column in common."""
     # Around the origin, the cells of one modality would be nearer to the other's than to each other.
-    apart = [np.column_stack([side / (side.std() * side.shape[1] ** 0.5 or 1), np.ones(len(side))]) for side in sides]
-    points = block_diag(*apart).astype(np.float32)
-    return {"rna": points[: data.rna.n_cells], "atac": points[data.rna.n_cells :]}
+    apart = [
+        np.column_stack([side / (side.std() * side.shape[1] ** 0.5 or 1), np.ones(len(side))]).astype(np.float32)
+        for side in (rna, atac)
+    ]
+    points = block_diag(*apart)
+    return {"rna": points[: len(rna)], "atac": points[len(rna) :]}

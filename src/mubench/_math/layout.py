@@ -1,6 +1,6 @@
 """UMAP's layout of a weighted graph, in one cached kernel. A seed gives the same result on any number of cores."""
 
-from functools import cache
+from functools import cache, partial
 
 import numba
 import numpy as np
@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 from mubench._log import progress
 from mubench._math.blocks import map_blocks, row_blocks
 from mubench._math.dense import unit_rows
-from mubench._math.graph import fuzzy_graph
+from mubench._math.graph import fuzzy_graph, memberships
+from mubench._math.landmarks import through_landmarks
 from mubench._math.neighbors import Metric, nearest
 from mubench._math.svd import truncated_svd
 
@@ -35,9 +36,23 @@ def umap(
     n_epochs: int | None = None,
 ) -> np.ndarray:
     """The UMAP of cells x dimensions. As in umap-learn, `n_neighbors` counts the cell itself."""
-    graph = fuzzy_graph(nearest(x, k=n_neighbors - 1, metric=metric))
-    start = principal_start(unit_rows(x) if metric == "cosine" else x, n_dims, rng)
-    return layout(graph, start, rng, min_dist=min_dist, spread=spread, n_epochs=n_epochs)
+
+    def lay_out(cells: np.ndarray) -> np.ndarray:
+        graph = fuzzy_graph(nearest(cells, k=n_neighbors - 1, metric=metric))
+        start = principal_start(unit_rows(cells) if metric == "cosine" else cells, n_dims, rng)
+        return layout(graph, start, rng, min_dist=min_dist, spread=spread, n_epochs=n_epochs)
+
+    return through_landmarks(x, lay_out, partial(_settle, spread), metric, rng)
+
+
+def _settle(spread: float, anchors: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Cells drawn to their neighbours' positions. Far ones hardly pull, or cells would hang between clusters."""
+    anchors = np.ascontiguousarray(anchors.transpose(2, 0, 1))
+    strengths, positions = memberships(distances, np.log2(distances.shape[1] + 1)), anchors[:, :, :1]
+    for _ in range(3):
+        pulls = strengths / (1 + (((anchors - positions) / np.float32(spread)) ** 2).sum(axis=0))
+        positions = (np.einsum("dck,ck->dc", anchors, pulls) / pulls.sum(axis=1))[:, :, None]
+    return np.ascontiguousarray(positions[:, :, 0].T)
 
 
 def principal_start(x: np.ndarray, n_dims: int, rng: np.random.Generator) -> np.ndarray:

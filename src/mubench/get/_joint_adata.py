@@ -1,6 +1,7 @@
 """Both modalities' cells in one AnnData."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from anndata.utils import make_index_unique
 from mudata import MuData
-from scipy.sparse import csr_matrix, vstack
+from scipy.sparse import csr_array, csr_matrix, vstack
 
 import mubench
 from mubench._access.activity import read_activity
@@ -17,10 +18,12 @@ from mubench._access.labels import encode_labels
 from mubench._access.modality import (
     PerModality,
     get_modalities,
-    read_assay,
+    open_assay,
     read_joint,
 )
+from mubench._access.values import check_fits
 from mubench._log import examples
+from mubench.methods._assay import Assay
 
 MODALITY, CELL_NAME = "modality", "cell_name"
 JOINT_SUFFIX = "_joint"
@@ -43,7 +46,8 @@ def joint_adata(
         Both modalities. It is not changed.
     X
         What the ATAC cells' rows of `X` hold, beside the RNA cells' expression: their stored gene `"activity"`, or
-        their `"imputed"` expression. Values are log-normalised, over the genes that both have. By default no `X`.
+        their `"imputed"` expression. Values are log-normalised, over the genes that both have. By default no `X`,
+        and no count is read.
     use_rep
         The embeddings to take from `obsm`. By default all joint embeddings that mubench stored.
     layer
@@ -165,12 +169,17 @@ def _joint_values(mdata: MuData, kind: str, layer: PerModality, rna: str, atac: 
     else:
         imputed = mubench.get.imputed(mdata, atac=atac)
         values, features = csr_matrix(imputed.X), imputed.var_names
-    expression = read_assay(mdata, rna, layer=layer)
+    expression = open_assay(mdata, rna, layer=layer)
     genes = expression.features[expression.features.isin(features)]
     if genes.empty:
         raise ValueError(
             f"The genes of {rna!r} ({examples(expression.features)}) and of the stored {kind} values "
             f"({examples(features)}) have nothing in common. Compute those again."
         )
-    own = expression.take_features(expression.features.get_indexer(genes)).log_normalised()
-    return csr_matrix(vstack([own, values[:, features.get_indexer(genes)]], format="csr")), genes
+    check_fits(expression.n_cells * expression.row_size + values.nnz, "both modalities' genes")
+    own = expression.map(partial(_logged_genes, expression.features.get_indexer(genes)))
+    return csr_matrix(vstack([*own, values[:, features.get_indexer(genes)]], format="csr")), genes
+
+
+def _logged_genes(genes: np.ndarray, block: Assay, rows: slice) -> csr_array:
+    return block.take_features(genes).log_normalised()

@@ -11,6 +11,7 @@ from mubench._math.neighbors import nearest
 from mubench.methods._embedding import UnpairedData
 from mubench.methods.unpaired._linked.align import Alignment, align
 from mubench.methods.unpaired._linked.evidence import held_out_evidence
+from mubench.methods.unpaired._linked.panel import panel_scores
 from mubench.methods.unpaired._linked.problem import pose
 from mubench.methods.unpaired.linked_ot import LinkedOT
 
@@ -41,6 +42,13 @@ CHECKS = {
         "held-out genes hardly follow their own peaks more than any others. Check that both modalities come from "
         "one tissue, and that the peak names belong to their columns",
     ),
+    "gene_z": Check(
+        "Held-out genes",
+        (2, 3),
+        15,
+        "held-out genes hardly follow their own predictions more than any others. Check that the reference is of the "
+        "same tissue, and that the gene names belong to their columns",
+    ),
     "direction": Check(
         "Sign of the links",
         (0.8, 0.9),
@@ -51,7 +59,7 @@ CHECKS = {
         "Embedding follows links",
         (0.2, 0.5),
         1,
-        "the embedding does not put ATAC cells beside the RNA cells that their peaks point to. Try another method",
+        "the embedding does not put cells beside the RNA cells that their linked features point to. Try another method",
     ),
 }
 
@@ -61,6 +69,8 @@ def diagnosis_scores(
     data: UnpairedData, rna: np.ndarray, atac: np.ndarray, rng: np.random.Generator
 ) -> dict[str, float]:
     """The scores of `CHECKS` for linked data without empty cells, and its embedding."""
+    if data.same_genes:
+        return panel_scores(rna, atac, LinkedOT()(data, rng))
     problem = pose(data, rng, n_comps=LinkedOT.n_comps, n_genes=LinkedOT.n_genes)
     weights = problem.even_weights()
     start = align(problem, weights)
@@ -76,6 +86,11 @@ def judge(scores: Mapping[str, float]) -> tuple[str, list[str]]:
         if grade < 2
     ]
     return VERDICTS[min(grades.values())], reasons
+
+
+def standard_errors(scores: Mapping[str, float], n_cells: int) -> dict[str, float]:
+    """The errors of the correlations among the scores, over so many sampled cells of a modality."""
+    return {name: (1 - scores[name] ** 2) / n_cells**0.5 for name in ("score", "agreement") if name in scores}
 
 
 def _agreement(start: Alignment, rna: np.ndarray, atac: np.ndarray) -> float:

@@ -8,10 +8,11 @@ from matplotlib.figure import Figure
 from mudata import MuData
 
 from mubench._access.labels import UNKNOWN
-from mubench._access.modality import read_joint
+from mubench._access.modality import get_modalities, read_joint
 from mubench._access.store import Seed, read_record
 from mubench._access.truth import pooled_labels
 from mubench._math.layout import umap
+from mubench.pl._drawn import drawn_cells
 from mubench.pl._style import literal, palette, panels, side_legend
 
 _N_COLUMNS = 5
@@ -41,7 +42,7 @@ def embedding_grid(
     label_key
         The `obs` column of types. With the benchmark's embeddings, its own by default.
     max_cells
-        Of more cells than this a random sample is laid out, and the figure says so.
+        Of more cells than this a random sample is laid out, with extra cells of rare types; the figure says so.
     rna, atac
         The modalities' names.
     key
@@ -68,7 +69,7 @@ def embedding_grid(
         titles = {name: name for name in ([use_rep] if isinstance(use_rep, str) else use_rep)}
     if not titles:
         raise ValueError("There is no embedding to draw. Pass `use_rep=`, or benchmark with `keep_embeddings=True`.")
-    embeddings = {name: np.vstack(read_joint(mdata, (rna, atac), name)) for name in titles}
+    get_modalities(mdata, rna, atac)
     colorings = [pd.Categorical.from_codes(np.repeat([0, 1], [mdata[rna].n_obs, mdata[atac].n_obs]), [rna, atac])]
     if label_key is not None:
         codes, classes = pooled_labels(mdata, (rna, atac), label_key)
@@ -76,7 +77,8 @@ def embedding_grid(
         colorings.append(types.remove_unused_categories())
 
     generator = np.random.default_rng(rng)
-    drawn = generator.permutation(len(colorings[0]))[:max_cells]
+    drawn = drawn_cells(len(colorings[0]), max_cells, map(pd.Series, colorings[1:]), generator)
+    embeddings = {name: np.vstack(read_joint(mdata, (rna, atac), name))[drawn] for name in titles}
     n_columns, depth = min(len(titles), _N_COLUMNS), len(colorings)
     n_bands = -(-len(titles) // n_columns)
     figure, flat = panels(n_bands * depth * n_columns, (2.3 + 2 / n_columns, 2.4), n_columns)
@@ -84,7 +86,7 @@ def embedding_grid(
     palettes = [list(palette(coloring.categories).values()) for coloring in colorings]
     area = float(np.clip(4000 / len(drawn), 0.5, 10))
     for (name, points), column in zip(embeddings.items(), axes, strict=False):
-        layout = points[drawn] if points.shape[1] == 2 else umap(points[drawn], rng=generator, n_epochs=200)
+        layout = points if points.shape[1] == 2 else umap(points, rng=generator, n_epochs=200)
         column[0].set_title(literal(titles[name]), fontsize="medium")
         for ax, coloring, shades in zip(column, colorings, palettes, strict=True):
             ax.scatter(*layout.T, area, np.array(shades)[coloring.codes[drawn]], linewidths=0, rasterized=True)

@@ -15,6 +15,7 @@ from mubench._access.modality import get_modalities
 from mubench._access.store import Seed
 from mubench._log import examples
 from mubench.get._joint_adata import JOINT_SUFFIX, MODALITY, joint_adata
+from mubench.pl._drawn import drawn_cells
 from mubench.pl._style import GREY, SCORE_COLORMAP, get_axes, literal, palette, panels, side_legend
 
 _MOST_LEGEND_ENTRIES = 60
@@ -47,7 +48,7 @@ def joint_embedding(
     size
         The dots' area in square points. By default it follows the number of cells.
     max_cells
-        Of more cells than this a random sample is drawn, and the figure says so.
+        Of more cells than this a random sample is drawn, with extra cells of rare labels; the figure says so.
     rna, atac
         The modalities' names.
     rng
@@ -85,7 +86,7 @@ def joint_embedding(
     if missing := [key for key in keys if key not in obs]:
         raise ValueError(f"No modality has a column {examples(missing)}. Choose from {examples(obs, 20)}.")
 
-    drawn = np.random.default_rng(rng).permutation(len(obs))[:max_cells]
+    drawn = drawn_cells(len(obs), max_cells, [obs[key] for key in keys], np.random.default_rng(rng))
     area = float(np.clip(25_000 / len(drawn), 0.5, 16)) if size is None else size
     axis = "UMAP" if basis.endswith("umap") else basis.removeprefix("X_")
     sample = f" ({len(drawn):,} of {len(obs):,} cells)" if len(drawn) < len(obs) else ""

@@ -1,20 +1,22 @@
 """Tell whether an integration worked, without labels or pairs."""
 
-from dataclasses import replace
-
 import numpy as np
 from mudata import MuData
 
 from mubench._access.modality import PerModality, read_joint
+from mubench._access.rollback import all_or_nothing
+from mubench._access.sample import sample_unpaired
 from mubench._access.store import Seed, record, writable
 from mubench._access.transferred import embedding_record
-from mubench._access.unpaired import add_linking, read_unpaired
 from mubench._log import logger
-from mubench.methods._diagnosis import diagnosis_scores, judge
+from mubench.methods._diagnosis import diagnosis_scores, judge, standard_errors
 from mubench.methods._embedding import cells_with_signal, check_embeddable
 from mubench.methods._registry import resolve
 
+_MOST_CELLS = 30_000
 
+
+@all_or_nothing
 def diagnose(
     mdata: MuData,
     *,
@@ -29,7 +31,8 @@ def diagnose(
     """Judge an unpaired integration, whichever method made it, without labels or pairs.
 
     The genome is cut in two halves. ATAC cells are placed by the links of one half and tested on the other, so
-    overfitting cannot pass for signal. A poor integration gives a verdict, not an error.
+    overfitting cannot pass for signal. A poor integration gives a verdict, not an error. Of a modality with
+    more than 30,000 cells that many are drawn, and only their counts are held in memory.
 
     Parameters
     ----------
@@ -62,6 +65,11 @@ def diagnose(
         How much farther apart the modalities would lie if the links had the opposite sign.
     `"agreement"`
         The correlation between the embedding's and the links' placements.
+    `"gene_z"`
+        For a panel of genes, in place of the first three: by how many standard errors held-out genes follow their
+        own predictions.
+    `"n_sampled"`, `"standard_error"`
+        Only if cells were drawn: how many in all, and the error of each score that is a correlation.
 
     Examples
     --------
@@ -76,14 +84,21 @@ def diagnose(
     embedding = read_joint(mdata, (rna, atac), use_rep)
     made = embedding_record(mdata, use_rep, "params")
     layer = made.get("layer") if layer is None else layer
-    data = read_unpaired(mdata, rna, atac, layer=layer, batch_key=made.get("batch_key"), use_rep=made.get("use_rep"))
-    check_embeddable(method, data)
+    options = {"layer": layer, "batch_key": made.get("batch_key"), "use_rep": made.get("use_rep")}
+    sign = -1 if made.get("repressive") else 1
+    sample = sample_unpaired(mdata, rna, atac, method.info, _MOST_CELLS, generator, sign=sign, **options)
+    check_embeddable(method, sample.data)
     mdata = writable(mdata, copy, key_added)
-    data = add_linking(mdata, replace(data, sign=-1 if made.get("repressive") else 1), method.info, None, generator)[0]
-    kept = cells_with_signal(data.rna), cells_with_signal(data.atac)
-    scores = diagnosis_scores(data.take_cells(*kept), embedding[0][kept[0]], embedding[1][kept[1]], generator)
+    kept = cells_with_signal(sample.data.rna), cells_with_signal(sample.data.atac)
+    first, second = (side[drawn[rows]] for side, drawn, rows in zip(embedding, sample.drawn, kept, strict=True))
+    scores = diagnosis_scores(sample.data.take_cells(*kept), first, second, generator)
     verdict, reasons = judge(scores)
     logger.info("verdict on the integration: %s", " ".join([f"{verdict}.", *reasons]))
+    sampling = {}
+    if (n_sampled := sum(map(len, sample.drawn))) < sum(map(len, embedding)):
+        sampling = {"n_sampled": n_sampled, "standard_error": standard_errors(scores, min(map(len, kept)))}
     params = {"use_rep": use_rep, "layer": layer, "rna": rna, "atac": atac, "rng": rng}
-    mdata.uns[key_added] = record(params, verdict=verdict, reasons=np.array(reasons, dtype=object), **scores)
+    mdata.uns[key_added] = record(
+        params, verdict=verdict, reasons=np.array(reasons, dtype=object), **scores, **sampling
+    )
     return mdata if copy else None

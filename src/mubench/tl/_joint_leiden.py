@@ -7,11 +7,14 @@ import pandas as pd
 from mudata import MuData
 
 from mubench._access.modality import placed_cells, read_joint
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, store_obs, writable
+from mubench._math.landmarks import n_landmarks
 from mubench._math.neighbors import Metric
 from mubench.methods.transfer.leiden import Leiden
 
 
+@all_or_nothing
 def joint_leiden(
     mdata: MuData,
     resolution: float = Leiden.resolution,
@@ -26,6 +29,8 @@ def joint_leiden(
     copy: bool = False,
 ) -> MuData | None:
     """Find Leiden clusters among the pooled cells of a joint embedding. This needs no labels.
+
+    Of more than 100,000 cells that many are clustered, and the others join the majority of their nearest.
 
     Parameters
     ----------
@@ -52,7 +57,7 @@ def joint_leiden(
         The clusters, `"0"` being the largest; a name means the same in both. Cells without counts have none. The
         columns are pulled into `mdata.obs`.
     `mdata.uns[key_added]`
-        The parameters.
+        The parameters, and the number of cells that were clustered, `n_fitted`.
 
     Examples
     --------
@@ -72,7 +77,8 @@ def joint_leiden(
     codes[placed] = settings.clusters(np.vstack([first, second])[placed], np.random.default_rng(rng))
     clusters = pd.Categorical.from_codes(codes, [str(number) for number in range(codes.max() + 1)])
 
-    entry = record(asdict(settings) | {"use_rep": use_rep, "rna": rna, "atac": atac, "rng": rng})
+    params = asdict(settings) | {"use_rep": use_rep, "rna": rna, "atac": atac, "rng": rng}
+    entry = record(params, n_fitted=n_landmarks(len(placed)))
     store_obs(mdata, {rna: {key_added: clusters[: len(first)]}, atac: {key_added: clusters[len(first) :]}})
     mdata.uns[key_added] = entry
     return mdata if copy else None

@@ -6,11 +6,14 @@ import numpy as np
 from mudata import MuData
 
 from mubench._access.modality import placed_cells, read_joint
+from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, store_joint, writable
+from mubench._math.landmarks import n_landmarks
 from mubench._math.layout import umap
 from mubench._math.neighbors import Metric
 
 
+@all_or_nothing
 def joint_umap(
     mdata: MuData,
     *,
@@ -28,6 +31,8 @@ def joint_umap(
     copy: bool = False,
 ) -> MuData | None:
     """Lay out the cells of a joint embedding by UMAP, for plots.
+
+    Of more than 100,000 cells that many are laid out, and the others are placed among their nearest.
 
     Parameters
     ----------
@@ -63,7 +68,7 @@ def joint_umap(
     `mdata.obsm["X_joint_umap"]`
         The same, if no cell name is in both modalities.
     `mdata.uns["X_joint_umap"]`
-        The parameters.
+        The parameters, and the number of cells that were laid out, `n_fitted`.
 
     Examples
     --------
@@ -96,7 +101,8 @@ def joint_umap(
     everyone = np.tile(corner, (len(first) + len(second), 1))
     everyone[placed] = laid_out
 
-    entry = record(settings | {"use_rep": use_rep, "n_components": n_components, "rna": rna, "atac": atac, "rng": rng})
+    settings |= {"use_rep": use_rep, "n_components": n_components, "rna": rna, "atac": atac, "rng": rng}
+    entry = record(settings, n_fitted=n_landmarks(len(placed)))
     store_joint(mdata, key, {rna: everyone[: len(first)], atac: everyone[len(first) :]})
     mdata.uns[key] = entry
     return mdata if copy else None

@@ -26,8 +26,8 @@ _VARIABLE_GENES, _FILTER_GENES = 2000, 200
     "anchors",
     needs=["assays"],
     use_when="With `cca`, or any embedding that is noisy cell by cell: labels spread through the ATAC cells' LSI.",
-    departs="Neighbours are exact. As in Seurat 5, anchors are filtered only on request. Without a peak matrix the "
-    "embedding stands in for LSI.",
+    departs="Neighbours are exact up to 20,000 cells. As in Seurat 5, anchors are filtered only on request. Without a "
+    "peak matrix the embedding stands in for LSI.",
     citation="Stuart et al. 2019, doi:10.1016/j.cell.2019.05.031",
 )
 @dataclass(frozen=True, kw_only=True)

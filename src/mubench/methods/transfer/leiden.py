@@ -6,9 +6,8 @@ from typing import get_args
 import numpy as np
 
 from mubench._log import logger
-from mubench._math.cluster import leiden
+from mubench._math.cluster import leiden_of_cells
 from mubench._math.dense import group_sums, vote
-from mubench._math.graph import fuzzy_graph
 from mubench._math.neighbors import Metric, nearest
 from mubench.methods._registry import register
 from mubench.methods._settings import check_between, check_whole
@@ -19,7 +18,8 @@ from mubench.methods._transferring import Transfer, TransferData
     "transfer",
     "leiden",
     use_when="To label whole clusters. It needs well-mixed modalities, and merges types that share a cluster.",
-    departs="Clusters are named by their reference cells. A wide embedding is not reduced to 50 components first.",
+    departs="Clusters are named by their reference cells. A wide embedding is not reduced to 50 components first. Of "
+    "more than 100,000 cells that many are clustered, and the others join their neighbours.",
     citation="Traag et al. 2019, doi:10.1038/s41598-019-41695-z",
 )
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +48,7 @@ class Leiden:
 
     def clusters(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Each cell's cluster, numbered from the largest."""
-        graph = fuzzy_graph(nearest(cells, k=self.n_neighbors - 1, metric=self.metric))
-        return leiden(graph, [self.resolution], rng)[0]
+        return leiden_of_cells(cells, self.n_neighbors - 1, self.resolution, rng, self.metric)
 
     def __call__(self, data: TransferData, rng: np.random.Generator) -> Transfer:
         clusters = self.clusters(np.vstack([data.reference, data.query]), rng)

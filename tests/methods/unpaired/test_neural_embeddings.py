@@ -1,11 +1,9 @@
 """The neural and manifold embeddings through the public call, with tiny models."""
 
 import anndata as ad
-import jax
 import mudata as md
 import numpy as np
 import pytest
-from jax.experimental.compilation_cache import compilation_cache
 from sklearn.neighbors import NearestNeighbors
 
 import mubench as mb
@@ -22,18 +20,6 @@ UNLINKED = {
     "unioncom": UnionCom(n_comps=8, n_landmarks=150, matching_steps=1000, max_epochs=100),
     "mmd_ma": MMDMA(n_comps=3, n_starts=12, batch_size=64, max_epochs=40),
 }
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _compile_each_model_once(tmp_path_factory):
-    compilation_cache.reset_cache()
-    compilation_cache.set_cache_dir(str(tmp_path_factory.mktemp("compiled")))
-    threshold = jax.config.jax_persistent_cache_min_compile_time_secs
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    yield
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", threshold)
-    compilation_cache.set_cache_dir(None)
-    compilation_cache.reset_cache()
 
 
 @pytest.fixture(scope="module")

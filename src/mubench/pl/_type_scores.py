@@ -184,8 +184,13 @@ def mahalanobis(separation: Separation, *, ax: Axes | None = None) -> Axes:
 
 
 def score_scatter(
-    x: ArrayLike, y: ArrayLike, labels: ArrayLike | None = None, *, names: tuple[str, str] = ("x", "y")
-) -> Figure:
+    x: ArrayLike,
+    y: ArrayLike,
+    labels: ArrayLike | None = None,
+    *,
+    names: tuple[str, str] = ("x", "y"),
+    ax: Axes | None = None,
+) -> Axes | Figure:
     """Draw one score under two conditions against each other, with margins and the average deviation.
 
     It serves for b-cLISI before and after integration, importance in two models, or a gene's statistic in two assays.
@@ -198,6 +203,12 @@ def score_scatter(
         Each item's type, in the order of `x`. The legend gives each type's mean of `y - x`.
     names
         The axes' labels.
+    ax
+        The axes to draw in.
+
+    Returns
+    -------
+    The axes if they were given, else the new figure.
 
     Examples
     --------
@@ -214,7 +225,9 @@ def score_scatter(
         raise ValueError("No item has a value in both `x` and `y`. Check that their indexes match.")
     codes, classes = encode_labels(pd.Series(np.asarray(groups, object)))
     kept, shades = np.isfinite(first + second), palette(deviations.index)
-    figure, (ax,) = panels(1, (5.6 + room(deviations.index), 4.4))
+    figure = None
+    if ax is None:
+        figure, (ax,) = panels(1, (5.6 + room(deviations.index), 4.4))
     tints = np.array([*(shades.get(name, GREY) for name in classes), GREY])[codes[kept]]
     ax.scatter(first[kept], second[kept], c=tints, s=np.clip(8000 / kept.sum(), 2, 25), linewidths=0, rasterized=True)
     low, high = np.quantile(np.r_[first[kept], second[kept]], [0, 1])
@@ -229,4 +242,4 @@ def score_scatter(
     side_legend(side, [f"{name} ({value:+.2g})" for name, value in deviations.items()], list(shades.values()))
     side.get_legend().set_title("Average deviation")  # type: ignore[union-attr]
     despine(ax)
-    return figure
+    return figure or ax

@@ -141,8 +141,8 @@ def benchmark(
     Returns
     -------
     None, or the copy. Writes `mdata.uns[key_added]`: the `table` that :func:`mubench.get.benchmark` returns, the
-    reason for each metric `left_out`, the `cell_types` with their sizes, the `obsm` keys of any kept `embeddings`, and
-    the parameters.
+    reason for each metric `left_out`, the `cell_types` with their sizes, the keys of any kept `embeddings`, and the
+    parameters. Those embeddings are in `obsm`, as `"X_{key_added}_{pipeline}"`.
 
     Examples
     --------

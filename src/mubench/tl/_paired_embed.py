@@ -69,8 +69,8 @@ def paired_embed(
         The parameters, and the method's `details`.
     `mdata.obsp["connectivities"]`, `obsp["distances"]`, `uns["neighbors"]`, `obs["{modality}:mod_weight"]`
         For `"wnn"`: its graph and each cell's weights, as muon stores them, and the embedding in each modality too.
-        With another `key_added`, such as `"X_wnn"`, these are `obsp["X_wnn_connectivities"]` and so on, and
-        `uns["X_wnn_neighbors"]`.
+        With another `key_added`, these are `"{key_added}_connectivities"`, `"{key_added}_distances"`,
+        `"{key_added}_neighbors"` and `"{modality}:{key_added}_mod_weight"`.
 
     Examples
     --------

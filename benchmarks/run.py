@@ -40,7 +40,7 @@ def parse():
     parser.add_argument("only", nargs="*", help=f"parts of case names, or any of {', '.join(AREAS + AT_SCALE)}")
     parser.add_argument("--all", action="store_true", help="--slow, and the runs at scale")
     parser.add_argument("--slow", action="store_true", help="also scglue, scvi-tools, whole trainings, slow peers")
-    parser.add_argument("--sizes", nargs="+", choices=EVERY_SIZE, default=EVERY_SIZE)
+    parser.add_argument("--sizes", type=lambda text: text.split(","), default=EVERY_SIZE, help="of small,large,wide")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--isolate", action="store_true", help="give each case a new process")
     parser.add_argument("--cpu", dest="clock", action="store_const", const="cpu", default="wall", help="show CPU time")
@@ -55,6 +55,8 @@ def parse():
     known = [*AREAS, *AT_SCALE, *(name for area in AREAS for name in cases(area))]
     if unknown := [word for word in options.only if not any(word in name for name in known)]:
         parser.error(f"no case matches {unknown}")
+    if not set(options.sizes) <= set(EVERY_SIZE):
+        parser.error(f"the sizes are {','.join(EVERY_SIZE)}")
     return options
 
 

@@ -44,7 +44,10 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.11", versions: oldest, options: --resolution lowest-direct }
+          - python: "3.11"
+            versions: oldest
+            options: --resolution lowest-direct
+            pytest: -W ignore::DeprecationWarning # old libraries meet the deprecations of their own new dependencies
           - { python: "3.12", versions: newest, options: --resolution highest }
           - { python: "3.13", versions: newest, options: --resolution highest }
           - { python: "3.13", versions: pre-release, options: --prerelease allow }
@@ -59,7 +62,7 @@ jobs:
       - name: Choose the versions of the dependencies, apart from the test tools
         run: uv pip compile pyproject.toml --extra bulk --extra dask ${{ matrix.options }} --output-file pins.txt
       - run: uv pip install --requirement pins.txt --editable . hypothesis playwright pytest pytest-xdist
-      - run: .venv/bin/pytest
+      - run: .venv/bin/pytest ${{ matrix.pytest }}
 
   install:
     name: Installs, ${{ matrix.versions }} dependencies, Python ${{ matrix.python }}

@@ -50,13 +50,17 @@ class Sample:
             empty = np.diff(assay.values.indptr) == 0
             if len(drawn) < self.streams[side].n_cells:
                 assert embedding.placements is not None
-                kept, fitted = cells_with_signal(assay), coordinates
-                placement = embedding.placements()[index]
+                kept = cells_with_signal(assay)
+                placement = embedding.placements[index]()
                 coordinates, empty = placement.place(assay.take_cells(kept), drawn[kept], self.streams, rng)
-                coordinates[drawn] = fitted
             sides.append(coordinates)
             empties.append(empty)
         return Embedding(sides[0], sides[1], embedding.details), empties
+
+
+def default_size(stream: AssayStream) -> int:
+    """How many cells to fit on."""
+    return int(np.clip(_SAMPLED_ENTRIES / max(stream.row_size, 1), _FEWEST_SAMPLED, _MOST_SAMPLED))
 
 
 def fitted_sizes(
@@ -68,9 +72,7 @@ def fitted_sizes(
             raise ValueError("Only 'linked_ot' on peaks is fitted on a sample. Leave `n_fitted=` out.")
         return streams[0].n_cells, streams[1].n_cells
     if n_fitted is None:
-        by_entries = [_SAMPLED_ENTRIES / max(stream.row_size, 1) for stream in streams]
-        rna, atac = np.clip(by_entries, _FEWEST_SAMPLED, _MOST_SAMPLED).astype(int).tolist()
-        return rna, atac
+        return default_size(streams[0]), default_size(streams[1])
     if not isinstance(n_fitted, int | np.integer) or n_fitted < _FEWEST_ASKED:
         raise ValueError(f"`n_fitted` must be a whole number of {_FEWEST_ASKED} or more, not {n_fitted!r}.")
     return n_fitted, n_fitted

@@ -10,6 +10,7 @@ from mudata import MuData
 
 import mubench
 from mubench._access.modality import global_rows
+from mubench._access.on_disk import copy_leaving_on_disk, matrices_on_disk
 from mubench._log import logger
 
 FORMAT = 1
@@ -29,9 +30,11 @@ def writable(data: Data, copy: bool, key: str | None = None) -> Data:
         if isinstance(target, MuData) and target.is_view:
             _detach(target)
         return data
+    if matrices_on_disk(target):
+        return copy_leaving_on_disk(target)
     if not target.isbacked:
         return target.copy()
-    if not isinstance(target, MuData):
+    if not isinstance(target, MuData):  # a slice of a backed object
         return target.to_memory(copy=True)
     loaded = MuData({name: adata.to_memory(copy=True) for name, adata in target.mod.items()})
     rows = target.obs_names.get_indexer(loaded.obs_names) if target.obs_names.is_unique else np.arange(target.n_obs)

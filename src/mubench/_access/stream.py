@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from mubench._access.rows import blocks_of, is_in_memory, map_rows
 from mubench._access.values import Units, as_csr, check_fits, classify
 from mubench._log import examples, progress
 from mubench._math.sampling import draw_from_each
+from mubench._math.stacking import stack_rows
 from mubench.methods._assay import Assay, Scale
 
 Result = TypeVar("Result")
@@ -143,7 +144,7 @@ class AssayStream:
         """These cells, whose positions must rise, in memory. The pass checks all the others too."""
         if self.n_cells in (self.glimpse.n_cells, len(positions)):
             return self.load().take_cells(positions)
-        values = csr_array(vstack(list(self.map(partial(_picked, positions))), format="csr"))
+        values = stack_rows(self.map(partial(_picked, positions)))
         batches = None if self.batches is None else np.unique(self.batches[positions], return_inverse=True)[1]
         reduced = None if self.reduced is None else self.reduced[positions]
         return replace(Assay.of(self.name, values, self.features, self.decoder.scale), batches=batches, reduced=reduced)
@@ -161,7 +162,7 @@ def probe(matrix: Any, place: str, cell_names: pd.Index) -> csr_array:
     """Short runs of cells from all over a large matrix."""
     starts = np.linspace(0, matrix.shape[0] - _RUN_LENGTH, _PROBED_RUNS).astype(int).tolist()
     runs = [slice(start, start + _RUN_LENGTH) for start in starts]
-    return csr_array(vstack([as_csr(matrix[rows], place, cell_names[rows]) for rows in runs], format="csr"))
+    return stack_rows(as_csr(matrix[rows], place, cell_names[rows]) for rows in runs)
 
 
 def _on_block(decoder: Decoder, work: Callable[[Assay, slice], Result], matrix: Any, rows: slice) -> Result:

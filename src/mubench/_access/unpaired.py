@@ -9,9 +9,10 @@ from mubench._access.linking import compute_linking, stored_linking
 from mubench._access.modality import PerModality, get_modalities, open_assay
 from mubench._access.panel import as_panel, is_panel
 from mubench._access.stream import AssayStream
+from mubench._access.streamed_linking import open_linking_data
 from mubench.methods._assay import Assay
 from mubench.methods._embedding import UnpairedData, default_linking, linking_steps
-from mubench.methods._linking import Activity, Graph
+from mubench.methods._linking import Activity, Graph, run_linking
 from mubench.methods._registry import MethodInfo, MethodLike, resolve
 
 
@@ -76,8 +77,9 @@ def find_linking(
                 return stored, "same genes" if is_panel(mdata, rna, atac.name) else f"stored {step}"
     method = resolve(default_linking(info) if linking is None else linking, *steps)
     if everyone is not None and method.info.step == "activity":
-        atac = everyone.load()
-    computed = compute_linking(mdata, method, rna, atac, rng)
+        computed = run_linking(method, open_linking_data(mdata, rna, everyone), rng)
+    else:
+        computed = compute_linking(mdata, method, rna, atac, rng)
     return computed.as_assay() if isinstance(computed, Activity) else computed, method.info.name
 
 

@@ -58,7 +58,7 @@ def check_fits(n_entries: float, place: str) -> None:
         raise ValueError(
             f"This step reads all of {place}, which needs about {needed / 1e9:,.0f} GB; the machine has "
             f"{memory / 1e9:,.0f} GB. Pass fewer cells. The default embedding and transfer need far less, if the "
-            "counts are stored by row (CSR) and you leave out `copy=True`."
+            "counts are stored by row (CSR)."
         )
 
 

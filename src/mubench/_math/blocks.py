@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
@@ -40,6 +41,11 @@ def map_blocks(work: Callable[[slice], Result], blocks: Sequence[slice]) -> list
         return [work(block) for block in blocks]
     with serial_blas(), ThreadPoolExecutor(workers, initializer=_mark_busy) as pool:
         return list(pool.map(work, blocks))
+
+
+def in_blocks(work: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+    """`work(x)` in float32, for work that treats each row alone and whose temporaries would be large."""
+    return np.vstack(map_blocks(lambda rows: work(x[rows]).astype(np.float32), row_blocks(len(x), 1, 2**13)))
 
 
 @contextmanager

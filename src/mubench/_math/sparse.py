@@ -5,6 +5,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mubench._math.blocks import map_blocks
+from mubench._math.lanes import gather, padded, padded_zeros, scatter
 
 _ENTRIES_PER_BLOCK = 400_000
 _MOST_BLOCKS = 4  # each block of a transposed product holds a result of its own
@@ -12,28 +13,27 @@ _MOST_BLOCKS = 4  # each block of a transposed product holds a result of its own
 
 def matmul(matrix: csr_array, dense: np.ndarray) -> np.ndarray:
     """`matrix @ dense` for a two-dimensional `dense`, in float32."""
-    dense = _checked(dense, matrix.shape[1])
-    out = np.zeros((matrix.shape[0], dense.shape[1]), np.float32)
+    factor, out = _checked(dense, matrix.shape[1]), padded_zeros(matrix.shape[0], dense.shape[1])
     map_blocks(
-        lambda rows: _gather(matrix.indptr, matrix.indices, matrix.data, dense, out, rows.start, rows.stop),
+        lambda rows: gather(matrix.indptr, matrix.indices, matrix.data, factor, out, rows.start, rows.stop),
         _blocks(matrix),
     )
-    return out
+    return np.ascontiguousarray(out[:, : dense.shape[1]])
 
 
 def rmatmul(matrix: csr_array, dense: np.ndarray) -> np.ndarray:
     """`matrix.T @ dense` for a two-dimensional `dense`, in float32."""
-    dense = _checked(dense, matrix.shape[0])
+    factor = _checked(dense, matrix.shape[0])
 
     def partial(rows: slice) -> np.ndarray:
-        out = np.zeros((matrix.shape[1], dense.shape[1]), np.float32)
-        _scatter(matrix.indptr, matrix.indices, matrix.data, dense, out, rows.start, rows.stop)
+        out = padded_zeros(matrix.shape[1], dense.shape[1])
+        scatter(matrix.indptr, matrix.indices, matrix.data, factor, out, rows.start, rows.stop)
         return out
 
     total, *others = map_blocks(partial, _blocks(matrix))
     for other in others:
         total += other
-    return total
+    return np.ascontiguousarray(total[:, : dense.shape[1]])
 
 
 def with_data(matrix: csr_array, data: np.ndarray) -> csr_array:
@@ -81,7 +81,7 @@ def reciprocal(values: np.ndarray) -> np.ndarray:
 def _checked(dense: np.ndarray, n_rows: int) -> np.ndarray:
     if dense.ndim != 2 or len(dense) != n_rows:  # the kernels check no bounds
         raise ValueError(f"Expected a matrix of {n_rows} rows, got shape {dense.shape}.")
-    return np.ascontiguousarray(dense, np.float32)
+    return padded(dense)
 
 
 def _blocks(matrix: csr_array) -> list[slice]:
@@ -90,39 +90,6 @@ def _blocks(matrix: csr_array) -> list[slice]:
     cuts = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, n_blocks + 1)[1:-1].astype(matrix.indptr.dtype))
     edges = [0, *cuts.tolist(), matrix.shape[0]]
     return [slice(start, stop) for start, stop in zip(edges[:-1], edges[1:], strict=True)]
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _gather(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, dense: np.ndarray, out: np.ndarray, start: int, stop: int
-) -> None:
-    # Unsigned indices spare the test for negative ones; four rows at a time keep several cache misses in flight.
-    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
-    for row in range(np.uint64(start), np.uint64(stop)):
-        entry, end = np.uint64(indptr[row]), np.uint64(indptr[row + one])
-        while entry + four <= end:
-            a, b = np.uint64(indices[entry]), np.uint64(indices[entry + one])
-            c, d = np.uint64(indices[entry + two]), np.uint64(indices[entry + three])
-            wa, wb, wc, wd = data[entry], data[entry + one], data[entry + two], data[entry + three]
-            for k in range(dense.shape[1]):
-                out[row, k] += wa * dense[a, k] + wb * dense[b, k] + wc * dense[c, k] + wd * dense[d, k]
-            entry += four
-        for rest in range(entry, end):
-            a, wa = np.uint64(indices[rest]), data[rest]
-            for k in range(dense.shape[1]):
-                out[row, k] += wa * dense[a, k]
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _scatter(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, dense: np.ndarray, out: np.ndarray, start: int, stop: int
-) -> None:
-    for row in range(start, stop):
-        source = dense[row]
-        for entry in range(indptr[row], indptr[row + 1]):
-            target, weight = out[indices[entry]], data[entry]
-            for k in range(dense.shape[1]):
-                target[k] += weight * source[k]
 
 
 @numba.njit(cache=True, nogil=True)

@@ -1,6 +1,6 @@
 """What the unpaired embedding step takes and gives, and how any of its methods is run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -105,13 +105,13 @@ class Embedding:
     details
         Whatever else is worth storing in `uns`: arrays, tables, numbers, strings, and mappings of those.
     placements
-        For `linked_ot`, gives the way to place further RNA and ATAC cells. Other methods leave it out.
+        For `linked_ot`, give the ways to place further RNA and ATAC cells. Other methods leave it out.
     """
 
     rna: np.ndarray
     atac: np.ndarray
     details: Mapping[str, Any] = field(default_factory=dict)
-    placements: Callable[[], tuple[Placement, Placement]] | None = field(default=None, repr=False, compare=False)
+    placements: Sequence[Callable[[], Placement]] | None = field(default=None, repr=False, compare=False)
 
 
 def linking_steps(info: MethodInfo) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.sparse import csr_array
 
-from mubench._math.blocks import map_blocks, row_blocks
+from mubench._math.blocks import in_blocks
 from mubench._math.cluster import kmeans
 from mubench._math.dense import group_sums, softmax_rows, unit_rows
 from mubench._math.sparse import matmul
@@ -96,14 +96,13 @@ class Placement:
         if own.batches is not None:
             expected = design @ slopes
             _correct_batches(positions, own.batches, expected, self.positions - expected, own.batches[rows], rng)
-        coordinates = self.finish(positions)
-        coordinates[empty] = 0
+        positions[rows] = self.positions
+        if not empty.any():
+            return self.finish(positions), empty
+        placed = self.finish(positions[~empty])
+        coordinates = np.zeros((own.n_cells, placed.shape[1]), np.float32)
+        coordinates[~empty] = placed
         return coordinates, empty
-
-
-def in_blocks(work: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
-    """`work(x)` in float32 for work that treats each row alone, and whose temporaries would be large."""
-    return np.vstack(map_blocks(lambda rows: work(x[rows]).astype(np.float32), row_blocks(len(x), 1, 2**13)))
 
 
 def _depths(assay: Assay) -> np.ndarray:

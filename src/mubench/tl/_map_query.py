@@ -7,9 +7,10 @@ from anndata import AnnData
 from mudata import MuData
 
 from mubench._access.labels import read_labels
-from mubench._access.modality import EMPTY_FLAG, get_modality, placed_cells, read_assay, read_joint, read_matrix
+from mubench._access.modality import EMPTY_FLAG, get_modality, open_assay, open_matrix, placed_cells, read_joint
 from mubench._access.names import features_as_in
 from mubench._access.rollback import all_or_nothing
+from mubench._access.sample import default_size
 from mubench._access.store import Seed, record, writable
 from mubench._access.transferred import embedding_record, store_transfer
 from mubench.methods._embedding import cells_with_signal
@@ -37,7 +38,8 @@ def map_query(
     """Place new RNA or ATAC cells in a stored embedding, whichever method made it. No stored cell moves.
 
     The map is learnt from the stored cells of the same modality, so `mdata` must still hold their counts. It ignores
-    the batch effects that the embedding ignored, but does not correct a new one.
+    the batch effects that the embedding ignored, but does not correct a new one. Of a large reference a sample is
+    used, and the query is read in blocks.
 
     Parameters
     ----------
@@ -91,18 +93,22 @@ def map_query(
     }
     modality = max(names, key=lambda name: names[name].isin(mdata[name].var_names).sum())
     labels = None if label_key is None else read_labels(mdata, rna, label_key)
-    stored = read_assay(mdata, modality, layer=embedding_record(mdata, use_rep, "params").get("layer"))
-    stored, new = on_shared_features(
-        stored, replace(read_matrix(query, "query", layer=layer), features=names[modality])
-    )
-    known, asked = cells_with_signal(stored), cells_with_signal(new)
-    if not len(asked):
-        raise ValueError(f"No cell of the query has any counts in the features of {modality!r}.")
+    stored = open_assay(mdata, modality, layer=embedding_record(mdata, use_rep, "params").get("layer"))
+    new = open_matrix(query, "query", layer=layer)
+    glimpse = replace(new.glimpse, features=names[modality])
+    if stored.glimpse.n_cells < stored.n_cells:
+        on_shared_features(stored.glimpse, glimpse)  # fails before the pass over the reference
     key = use_rep if key_added is None else key_added
     query = writable(writable(query, False, label_key), copy, key)
 
+    drawn = stored.draw(default_size(stored), generator)
+    reference, columns = on_shared_features(stored.take_cells(drawn), glimpse)
+    known = cells_with_signal(reference)
+    asked, coordinates = place_query(
+        reference.take_cells(known), embedding[modality][drawn[known]], new, columns, generator
+    )
     placed = np.zeros((query.n_obs, embedding[rna].shape[1]), np.float32)
-    placed[asked] = place_query(stored.take_cells(known), embedding[modality][known], new.take_cells(asked), generator)
+    placed[asked] = coordinates
     params = {"modality": modality, "use_rep": use_rep, "layer": layer, "rng": rng}
     if label_key is not None and labels is not None:
         voters = placed_cells(get_modality(mdata, rna), embedding[rna])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from mubench._math.blocks import serial_blas
+from mubench._math.blocks import map_blocks, row_blocks, serial_blas
 from mubench._math.dense import softmax_rows, vote
 from mubench._math.graph import neighbor_matrix
 from mubench._math.neighbors import nearest
@@ -54,9 +54,13 @@ class OT:
     def __call__(self, data: TransferData, rng: np.random.Generator) -> Transfer:
         indices, costs = nearest(data.query, data.reference, k=self.k, metric="cosine")
         epsilon = max(self.blur * float(np.median(costs[:, :30][:, -1] - costs[:, 0])), 1e-6)
-        affinity = softmax_rows(-costs / epsilon)
-        evened = affinity * self._column_scalings(indices, affinity, data.labels)[indices]
-        votes = _follow_query_shares(vote(data.labels[indices], data.n_classes, evened), data.labels)
+        affinity = softmax_rows(np.divide(costs, -epsilon, out=costs))
+        scalings = self._column_scalings(indices, affinity, data.labels)
+
+        def votes_of(rows: slice) -> np.ndarray:
+            return vote(data.labels[indices[rows]], data.n_classes, affinity[rows] * scalings[indices[rows]])
+
+        votes = _follow_query_shares(np.vstack(map_blocks(votes_of, row_blocks(*indices.shape))), data.labels)
         reference, query = data.reference[:, data.unrefined], data.query[:, data.unrefined]
         return Transfer(allow_for_noise(votes, reference, query, data.labels, rng))
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from mubench._math.blocks import in_blocks
 from mubench._math.dense import unit_rows
 from mubench._math.graph import neighbor_matrix
 from mubench._math.neighbors import nearest
 from mubench._math.sparse import matmul
 from mubench.methods._assay import Assay
 from mubench.methods._embedding import Embedding
-from mubench.methods._placing import Placement, in_blocks
+from mubench.methods._placing import Placement
 from mubench.methods.unpaired._linked.align import Alignment
 from mubench.methods.unpaired._linked.problem import Problem
 from mubench.methods.unpaired._linked.refine import Refinement, others_say
@@ -37,15 +37,16 @@ class Fit:
             width = self.refined.rna.shape[1]
             details = {**details, "unrefined_columns": np.array([width, width + self.start.rna.shape[1]])}
         atac = self._finish_atac(self._positions("atac"), None if self.refined is None else self.refined.plan)
-        return Embedding(self._smoothed(self._unsmoothed, None), atac, details, self._placements)
+        return Embedding(self._finish_rna(self._positions("rna")), atac, details, (self._place_rna, self._place_atac))
 
-    def _placements(self) -> tuple[Placement, Placement]:
-        problem = self.problem
-        genes, peaks, signal = problem.readouts
-        rna = Placement(
+    def _place_rna(self) -> Placement:
+        genes = self.problem.readouts[0]
+        return Placement(
             [genes], matmul(genes.weigh(self.rna), genes.loadings), self._positions("rna"), self._finish_rna
         )
 
+    def _place_atac(self) -> Placement:
+        problem, (_, peaks, signal) = self.problem, self.problem.readouts
         signal = signal._replace(loadings=problem.links @ self.start.gene_loadings)
         features = [matmul(problem.peaks, peaks.loadings)]
         if self.refined is not None:
@@ -55,7 +56,7 @@ class Fit:
         readouts = [peaks, signal]
         if signal.source == peaks.source:
             readouts = [peaks._replace(loadings=np.hstack([peaks.loadings, signal.loadings]))]
-        return rna, Placement(
+        return Placement(
             readouts, np.hstack(features), self._positions("atac"), lambda x: in_blocks(self._finish_atac, x)
         )
 
@@ -76,14 +77,8 @@ class Fit:
         return unit_rows(self._joined(positions))
 
     def _finish_rna(self, positions: np.ndarray) -> np.ndarray:
-        return self._smoothed(in_blocks(self._joined, positions), self._unsmoothed)
-
-    @cached_property
-    def _unsmoothed(self) -> np.ndarray:
-        return self._joined(self._positions("rna"))
-
-    def _smoothed(self, rna: np.ndarray, fitted: np.ndarray | None) -> np.ndarray:
-        """Move each RNA cell halfway to its fitted neighbours, as the ATAC cells' places are denoised already."""
-        neighbors = nearest(rna, fitted, k=_SMOOTHING_NEIGHBORS, metric="cosine").indices
+        """Move each RNA cell halfway to its neighbours, as the ATAC cells' places are denoised already."""
+        rna = in_blocks(self._joined, positions)
+        neighbors = nearest(rna, k=_SMOOTHING_NEIGHBORS, metric="cosine").indices
         shares = np.broadcast_to(1 / neighbors.shape[1], neighbors.shape)
-        return unit_rows(rna + matmul(neighbor_matrix(neighbors, shares, len(self._unsmoothed)), self._unsmoothed))
+        return unit_rows(rna + matmul(neighbor_matrix(neighbors, shares, len(rna)), rna))

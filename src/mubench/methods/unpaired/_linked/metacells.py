@@ -9,6 +9,8 @@ from mubench._math.dense import group_sums, unit_rows
 
 _FEWEST_MEMBERS = 4
 _MOST_DIMENSIONS = 20
+_LARGE = 50  # cells a metacell
+_OUTLYING_SHARE = 0.03
 
 
 class Metacells(NamedTuple):
@@ -23,6 +25,18 @@ class Metacells(NamedTuple):
         directions = unit_rows(coordinates[:, :_MOST_DIMENSIONS]).astype(np.float32)
         count = max(min(count, len(directions) // _FEWEST_MEMBERS), 2)
         return cls(kmeans(directions, count, rng, max_iter=10, spread=count < 100), weights)
+
+    def with_outliers_apart(self, coordinates: np.ndarray, rng: np.random.Generator) -> "Metacells":
+        """More metacells, of the cells that these fit worst: large ones swallow a rare type."""
+        n_metacells = self.members.max() + 1
+        if len(self.members) < _LARGE * n_metacells:
+            return self
+        directions = unit_rows(coordinates).astype(np.float32)
+        fit = np.einsum("ij,ij->i", directions, unit_rows(self.means(directions))[self.members])
+        worst = np.argsort(fit)[: int(_OUTLYING_SHARE * len(fit))]
+        members = self.members.copy()
+        members[worst] = n_metacells + kmeans(directions[worst], max(n_metacells // 4, 1), rng)
+        return self._replace(members=np.unique(members, return_inverse=True)[1])
 
     @property
     def shares(self) -> np.ndarray:

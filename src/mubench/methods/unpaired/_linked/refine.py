@@ -74,7 +74,7 @@ def refine(
 ) -> Refinement:
     """Alternate between transporting ATAC cells to RNA metacells and learning to predict where they went."""
     rna, mass = start.rna_components, weights.atac
-    metacells = Metacells.of(start.rna, weights.rna, n_metacells, rng)
+    metacells = Metacells.of(start.rna, weights.rna, n_metacells, rng).with_outliers_apart(start.rna, rng)
     centres, log_shares = metacells.means(rna), np.log(metacells.shares).astype(np.float32)
     scatter = rna - centres[metacells.members]
     within = scatter.T * weights.rna @ scatter

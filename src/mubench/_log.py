@@ -3,7 +3,8 @@
 import logging
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -26,6 +27,14 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, MubenchWarning, stacklevel=level)
+
+
+@contextmanager
+def quiet_mudata() -> Iterator[None]:
+    """Keep mudata 0.3 from announcing its new `update()` for each object that we build: users cannot act on that."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"From 0\.4 \.update", FutureWarning)
+        yield
 
 
 def progress(iterable: Iterable[Any] | None, description: str, **options: Any) -> tqdm:

@@ -9,6 +9,7 @@ from mudata import MuData
 from scipy.special import expit
 
 from mubench._access.store import Seed
+from mubench._log import quiet_mudata
 
 _NOISE_RANK = 5
 _MEAN_SURVIVAL, _LONGEST_FOLLOW_UP = 1000, 4000
@@ -88,7 +89,8 @@ def simulate_bulk(
 
     death = generator.exponential(_MEAN_SURVIVAL / np.geomspace(1, hazard_ratio, len(sizes))[cluster])
     last_seen = generator.uniform(0, _LONGEST_FOLLOW_UP, n_samples)
-    mdata = MuData(omics)
+    with quiet_mudata():
+        mdata = MuData(omics)
     mdata.obs["cluster"] = pd.Categorical.from_codes(cluster, [f"type{number + 1}" for number in range(len(sizes))])
     mdata.obs["time"], mdata.obs["event"] = np.ceil(np.minimum(death, last_seen)), (death <= last_seen).astype(int)
     return mdata

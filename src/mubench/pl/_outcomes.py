@@ -11,7 +11,7 @@ from mubench._access.outdated import PREFIX
 from mubench._access.store import read_record
 from mubench._math.survival import LifeTables
 from mubench.metrics._outcomes import SIGNIFICANT
-from mubench.pl._style import colors, despine, get_axes, literal, side_legend
+from mubench.pl._style import colors, despine, get_axes, literal, palette, side_legend
 
 
 def kaplan_meier(
@@ -41,15 +41,16 @@ def kaplan_meier(
     entry = read_record(mdata.uns, key, "mb.tl.survival") if isinstance(mdata, MuData) else mdata
     names, patients = list(entry["clusters"]["cluster"]), entry["patients"]
     groups = [list(entry["worst"]), list(entry["best"])] if extremes else [[name] for name in names]
-    shades = colors(2)[::-1] if extremes else colors(len(names))
+    own = palette(names)  # as in `factors`
+    shades, ranks = [own[group[0]] for group in groups], ["worst: ", "best: "] if extremes else [""] * len(names)
     ax, labels = get_axes(ax, (6, 3.8)), []
-    for group, shade in zip(groups, shades, strict=True):
+    for group, shade, rank in zip(groups, shades, ranks, strict=True):
         rows = patients[patients["cluster"].isin(group)]
         tables = LifeTables.of(rows["time"].to_numpy(), rows["event"].to_numpy(), np.zeros((1, len(rows)), int))
         curve, censored = tables.curves()[0, 0], np.isin(tables.times, rows.loc[rows["event"] == 0, "time"])
         ax.step(np.append(0, tables.times), np.append(1, curve), where="post", color=shade)
         ax.plot(tables.times[censored], curve[censored], "|", color=shade, markersize=5)
-        labels.append(f"{' + '.join(group)} (n = {len(rows)})")
+        labels.append(f"{rank}{' + '.join(group)} (n = {len(rows)})")
     title = f"All clusters: log-rank p = {entry['p_all_clusters']:.2g}"
     if extremes:
         at_floor = entry["p_value"] <= 1 / (entry["params"]["n_permutations"] + 1)

@@ -7,6 +7,7 @@ from mudata import MuData
 from mubench._access.cells import cell_names, modality_names
 from mubench._access.labels import PAIR_ID
 from mubench._access.store import Seed
+from mubench._log import quiet_mudata
 from mubench.pp._unpair import unpair
 
 
@@ -43,6 +44,7 @@ def partly_unpair(mdata: MuData, paired_share: float = 0.2, *, rng: Seed = 0) ->
     for adata, own in zip(hidden.mod.values(), ids, strict=True):
         numbers = kept.get_indexer(own)
         adata.obs_names = np.where(numbers >= 0, np.char.add("paired_", numbers.astype(str)), adata.obs_names)
-    mosaic = MuData(dict(hidden.mod))
+    with quiet_mudata():
+        mosaic = MuData(dict(hidden.mod))
     mosaic.uns = hidden.uns
     return mosaic

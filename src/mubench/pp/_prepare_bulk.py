@@ -10,7 +10,7 @@ from mudata import MuData
 from mubench._access.modality import PerModality
 from mubench._access.omics import PREPARED, chosen_omics, dense, most_variable, needs_log, read_values
 from mubench._access.store import record
-from mubench._log import examples, logger
+from mubench._log import examples, logger, quiet_mudata
 
 _IMPUTING_NEIGHBORS = 10
 
@@ -88,7 +88,8 @@ def prepare_bulk(
             adata.var.iloc[kept].copy(),
             {PREPARED: record(params | {"n_features": n_features, "scale": scale})},
         )
-    result = MuData(prepared)
+    with quiet_mudata():
+        result = MuData(prepared)
     rows = mdata.obs_names.get_indexer(result.obs_names)
     result.obs, result.uns = mdata.obs.iloc[rows].copy(), dict(mdata.uns)
     result.obsm.update({key: np.asarray(value)[rows] for key, value in mdata.obsm.items() if key not in adatas})

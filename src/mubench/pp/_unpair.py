@@ -9,7 +9,7 @@ from mudata import MuData
 from mubench._access.columns import obs_columns
 from mubench._access.labels import PAIR_ID
 from mubench._access.store import Seed, writable
-from mubench._log import examples
+from mubench._log import examples, quiet_mudata
 
 
 def unpair(mdata: MuData, *, rng: Seed = 0) -> MuData:
@@ -52,6 +52,7 @@ def unpair(mdata: MuData, *, rng: Seed = 0) -> MuData:
             copy.obs[PAIR_ID] = np.asarray(copy.obs_names, dtype=object)
         copy.obs_names = pd.Index([f"{name}_{number}" for number in range(copy.n_obs)])
         shuffled[name] = copy
-    unpaired = MuData(shuffled)
+    with quiet_mudata():
+        unpaired = MuData(shuffled)
     unpaired.uns = deepcopy(dict(source.uns))
     return unpaired

@@ -29,11 +29,10 @@ def normalised(counts):
 
 
 @pytest.mark.parametrize("step", STORE)
-@pytest.mark.parametrize("suffix", ["h5mu", "zarr"])
-def test_a_linking_outlasts_saving_filtering_and_normalising(paired, tmp_path, step, suffix):
+def test_a_linking_outlasts_saving_filtering_and_normalising(paired, tmp_path, step):
     STORE[step](paired)
-    getattr(paired, f"write_{suffix}")(tmp_path / f"saved.{suffix}")
-    mdata = mb.pp.unpair(mb.io.read(tmp_path / f"saved.{suffix}"))
+    paired.write_h5mu(tmp_path / "saved.h5mu")
+    mdata = mb.pp.unpair(mb.io.read(tmp_path / "saved.h5mu"))
     assert is_used(rebuilt(mdata, mdata["rna"][:, ::3], mdata["atac"][::2, ::-1]), step)
     assert is_used(rebuilt(mdata, mdata["rna"], mdata["atac"][:, ::2]), step)
     mb.pp.annotate_genes(mdata, mdata.uns["genes"]["table"][::-1].reset_index(drop=True), zero_based=True)

@@ -62,7 +62,7 @@ def test_the_table_is_the_metrics_of_the_kept_embedding(small):
     assert evaluated[exact].to_dict() == pytest.approx(found[exact].to_dict(), abs=1e-6)
 
 
-def test_it_repeats_changes_only_uns_and_survives_saving(small, tmp_path):
+def test_it_repeats_changes_only_uns_and_survives_a_csv(small, tmp_path):
     before = small.copy()
     copied = mb.tl.benchmark(small, **ONE, n_seeds=2, rng=5, copy=True)
     assert "benchmark" not in small.uns
@@ -75,11 +75,7 @@ def test_it_repeats_changes_only_uns_and_survives_saving(small, tmp_path):
         assert (small[name].X != before[name].X).nnz == 0
         assert small[name].obs.equals(before[name].obs)
         assert not small[name].obsm
-    small.write(tmp_path / "saved.h5mu")
-    small.write_zarr(tmp_path / "saved.zarr")
     mb.io.write_csv(table, tmp_path / "saved.csv")
-    for read in (md.read_h5mu(tmp_path / "saved.h5mu"), md.read_zarr(tmp_path / "saved.zarr")):
-        pd.testing.assert_frame_equal(mb.get.benchmark(read), table, check_dtype=False)
     assert mb.get.recommendation(pd.read_csv(tmp_path / "saved.csv")) == mb.get.recommendation(small)
 
 

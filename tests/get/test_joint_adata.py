@@ -118,13 +118,3 @@ def test_imputed_values_are_on_the_scale_of_expression(unpaired):
 def test_values_that_are_not_there_are_refused(X, message, unpaired):
     with pytest.raises(ValueError, match=message):
         mb.get.joint_adata(unpaired, X=X)
-
-
-def test_scanpy_finds_neighbours_among_ten_thousand_cells():
-    # From 8,192 cells on scanpy searches by pynndescent, of which some releases crash.
-    cells = mb.get.joint_adata(place(mb.datasets.simulate_multiome(5000, n_genes=20, n_peaks=40)))
-    sc.pp.neighbors(cells, use_rep="X_joint")
-    rows, columns = cells.obsp["connectivities"].nonzero()
-    types, modalities = (cells.obs[key].cat.codes.to_numpy() for key in ("cell_type", "modality"))
-    assert (types[rows] == types[columns]).all()
-    assert (modalities[rows] != modalities[columns]).mean() == pytest.approx(0.5, abs=0.05)

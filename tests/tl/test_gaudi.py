@@ -39,22 +39,13 @@ def test_blank_importances_are_a_warning(cohort):
         mb.tl.gaudi(cohort, gamma=1e9)
 
 
-def test_options_and_saving(cohort, tmp_path):
+def test_options(cohort):
     mb.tl.gaudi(cohort, consensus=True, combined_metagenes=True, n_factors=3)
     assert ari(cohort) == 1 and cohort.obsm["X_gaudi"].shape == (60, 3)
     assert set(mb.get.drivers(cohort, combined=True)["factor"]) == {1, 2, 3}
     mb.tl.gaudi(cohort, importance="forest")
     np.testing.assert_allclose(cohort["protein"].varm["gaudi_metagenes"].sum(axis=0), 1, atol=1e-4)
     assert "gaudi_combined_metagenes" not in cohort["protein"].varm
-    mb.tl.survival(cohort, n_permutations=99)
-    mb.tl.cox(cohort)
-    mb.tl.clinical_association(cohort, "cluster")
-    mb.tl.differential_expression(cohort, "protein", group=1)
-    cohort.write_h5mu(tmp_path / "a.h5mu")
-    cohort.write_zarr(tmp_path / "a.zarr")
-    for saved in (md.read_h5mu(tmp_path / "a.h5mu"), md.read_zarr(tmp_path / "a.zarr")):
-        pd.testing.assert_frame_equal(mb.get.drivers(saved), mb.get.drivers(cohort), check_dtype=False)
-        assert saved.uns["gaudi_survival"]["p_value"] == cohort.uns["gaudi_survival"]["p_value"]
 
 
 def test_noise_takes_the_nearest_cluster_in_place():

@@ -1,11 +1,12 @@
 """Held-out genes and labels of spatial cells, against plain nearest neighbours.
 
-python benchmarks/spatial.py seqfish | osmfish | panels | methods | memory
+python benchmarks/spatial.py seqfish | osmfish | panels | verdicts | methods | memory
 """
 
 import sys
 import tracemalloc
 import warnings
+from collections import Counter
 
 import anndata as ad
 import mudata as md
@@ -125,6 +126,19 @@ def labels(spatial, reference, key):
     )
 
 
+def mixed_up(spatial, reference):
+    """The verdicts when the panel's gene names are shuffled."""
+    found = []
+    for seed in range(20):
+        shuffled = spatial.copy()
+        shuffled.var_names = np.random.default_rng(seed).permutation(spatial.var_names)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            mb.tl.map_spatial(shuffled, reference)
+        found.append(shuffled.uns["map_spatial"]["verdict"])
+    report("  names shuffled", **Counter(found))
+
+
 def read_seqfish():
     """SeqFISH cells of the visual cortex, whose labels are predictions, and their reference."""
     return [ad.read_h5ad(DATA / "spatial" / f"seqfish_cortex{part}.h5ad") for part in ("", "_ref_tasic")]
@@ -164,6 +178,11 @@ def panels():
         labels(spatial, reference, "cell_type")
 
 
+def verdicts():
+    """SeqFISH with wrong gene names."""
+    mixed_up(*read_seqfish())
+
+
 def methods():
     """Other embeddings on seqFISH."""
     for method in ("cca", "harmony", "inmf"):
@@ -187,4 +206,4 @@ def memory():
 
 
 if __name__ == "__main__":
-    {task.__name__: task for task in (seqfish, osmfish, panels, methods, memory)}[sys.argv[1]]()
+    {task.__name__: task for task in (seqfish, osmfish, panels, verdicts, methods, memory)}[sys.argv[1]]()

@@ -11,11 +11,14 @@ from mubench.methods._atlas_summary import SCORES
 from mubench.pl._grids import name_ticks, room
 from mubench.pl._style import SCORE_COLORMAP, panels
 
+_LEAST_SPAN = 0.1
+
 
 def atlas_summary(data: Cells, *, key: str = "atlas_summary") -> Figure:
     """Draw the four summary scores: a circle for each scenario and compartment, and a square for their mean.
 
-    Colour and size run from a column's lowest value to its highest. The numbers are raw, and a dash is a missing one.
+    Colour and size run from a column's lowest value to its highest, but over at least 0.1, so that a near tie looks
+    like one. The numbers are raw, and a dash is a missing one.
 
     Parameters
     ----------
@@ -38,7 +41,8 @@ def atlas_summary(data: Cells, *, key: str = "atlas_summary") -> Figure:
     for ax, (score, title) in zip(axes, SCORES.items(), strict=True):
         values = table[table["score"] == score].pivot(index="scenario", columns="compartment", values="value")
         values = values.loc[rows, columns].round(2)  # equal numbers get equal colours
-        scaled = ((values - values.min()) / (values.max() - values.min())).fillna(0.5).to_numpy()
+        middle, span = (values.max() + values.min()) / 2, (values.max() - values.min()).clip(lower=_LEAST_SPAN)
+        scaled = (0.5 + (values - middle) / span).to_numpy()
         for (row, column), value in np.ndenumerate(values.to_numpy()):
             level, missing = scaled[row, column], np.isnan(value)
             if not missing:
@@ -50,5 +54,5 @@ def atlas_summary(data: Cells, *, key: str = "atlas_summary") -> Figure:
         ax.set(title=title, xlim=(-0.6, len(columns) - 0.4), frame_on=False)
         ax.tick_params(length=0)
     bar = figure.colorbar(scale, ax=axes, shrink=0.4, label="Within its column")
-    bar.set_ticks([0, 1], labels=["lowest", "highest"])
+    bar.set_ticks([0, 1], labels=["lower", "higher"])
     return figure

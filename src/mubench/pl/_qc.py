@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from mubench._access.atlas import Cells, group_names
 from mubench._access.cells import single_modality
@@ -53,6 +54,8 @@ def rna_qc(data: Cells, groupby: str | None = None) -> Figure:
 def atac_qc(data: Cells, groupby: str | None = None) -> Figure:
     """Draw what :func:`mubench.pp.atac_qc` measured: violins, fragment lengths, the TSS profile, and TSS by depth.
 
+    Shallow cells reach extreme TSS enrichments, so values above four times the median are drawn at that height.
+
     Parameters
     ----------
     data
@@ -79,7 +82,7 @@ def atac_qc(data: Cells, groupby: str | None = None) -> Figure:
     profile.set(xlabel="Distance from the start site (bases)", ylabel="Coverage over flanks", ylim=(0, None))
     depth.scatter(
         obs["n_fragments"],
-        obs["tss_enrichment"],
+        obs["tss_enrichment"].clip(upper=_ceiling(obs["tss_enrichment"])),
         5,
         np.where(obs["qc_pass"], shade, GREY),
         linewidths=0,
@@ -87,15 +90,19 @@ def atac_qc(data: Cells, groupby: str | None = None) -> Figure:
     )
     depth.axhline(entry["params"]["min_tss"], **_LIMIT)
     depth.set(xlabel="Fragments", ylabel="TSS enrichment", xscale="log")
-    for ax in (enrichment, depth):  # shallow cells reach extreme ratios
-        ax.set_yscale("symlog", linthresh=10, linscale=2)
-        ax.set_yticks([tick for tick in (0, 2, 5, 10, 100) if tick <= max(obs["tss_enrichment"].max(), 2)])
-        ax.yaxis.set_major_formatter("{x:g}")
-        ax.set_ylim(bottom=0)
+    decades = np.log10(depth.get_xlim()[1] / depth.get_xlim()[0])
+    depth.xaxis.set(major_locator=LogLocator(subs=(1, 3) if decades < 2 else (1,)), minor_formatter=NullFormatter())
+    depth.xaxis.set_major_formatter("{x:,.0f}")
+    for ax in (enrichment, depth):
+        ax.set_ylim(0, max(1.1 * _ceiling(obs["tss_enrichment"]), 1.1 * entry["params"]["min_tss"], 1))
     side_legend(depth, ["pass", "fail"], [shade, GREY])
     for ax in (lengths, profile, depth):
         despine(ax)
     return figure
+
+
+def _ceiling(enrichment: pd.Series) -> float:
+    return float(np.nan_to_num(min(enrichment.max(), max(4 * enrichment.median(), 10))))
 
 
 def _violin_panels(
@@ -107,7 +114,10 @@ def _violin_panels(
     names = np.unique(groups)
     figure, axes = panels(n_panels, (max(3.3, 0.3 * len(names) + 1), 2.6 + 0.5 * room(names)), 3)
     for ax, (column, (title, *limits)) in zip(axes, measures.items(), strict=False):
-        violins(ax, {name: obs[column][groups == name] for name in names})
+        values = obs[column].clip(upper=_ceiling(obs[column])) if column == "tss_enrichment" else obs[column]
+        violins(ax, {name: values[groups == name] for name in names})
+        if not groupby:
+            ax.set_xticks([])
         for limit in limits:
             if limit.startswith("min") or params[limit] <= 4 * obs[column].max():  # a distant one would flatten all
                 ax.axhline(params[limit], **_LIMIT)

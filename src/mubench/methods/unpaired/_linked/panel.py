@@ -19,9 +19,10 @@ from mubench._math.sparse import column_moments, matmul, row_sums
 from mubench.methods._assay import Assay
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._imputation import fading_weights
+from mubench.methods.unpaired._batches import without_batches
 from mubench.methods.unpaired._linked.balance import Places, balance
 from mubench.methods.unpaired._linked.problem import Weights
-from mubench.methods.unpaired._reductions import rna_pca, variable_shared_genes, without_batches
+from mubench.methods.unpaired._reductions import rna_pca, variable_shared_genes
 
 _MOST_GENES = 1000
 _FITTED_CELLS = 10_000

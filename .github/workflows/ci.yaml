@@ -61,7 +61,7 @@ jobs:
       - run: pip install uv && uv venv
       - name: Choose the versions of the dependencies, apart from the test tools
         run: uv pip compile pyproject.toml --extra bulk --extra dask ${{ matrix.options }} --output-file pins.txt
-      - run: uv pip install --requirement pins.txt --editable . hypothesis playwright pytest pytest-xdist
+      - run: uv pip install --requirement pins.txt --editable . --group test-tools
       - run: .venv/bin/pytest ${{ matrix.pytest }}
 
   install:

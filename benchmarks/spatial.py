@@ -1,6 +1,6 @@
 """Held-out genes and labels of spatial cells, against plain nearest neighbours.
 
-python benchmarks/spatial.py seqfish | osmfish | panels | verdicts | methods | memory
+python benchmarks/spatial.py seqfish | osmfish | panels | verdicts | memory
 """
 
 import sys
@@ -63,20 +63,20 @@ def plain_predictions(spatial, reference, seen, held_out, values):
     return found
 
 
-def our_predictions(spatial, reference, seen, held_out, **options):
+def our_predictions(spatial, reference, seen, held_out):
     """The steps of `map_spatial`, taken apart so that the embedding sees the held-out genes on neither side."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the verdict is reported for the whole panel
         rest = reference[:, ~reference.var_names.isin(held_out)]
         blind = md.MuData({"rna": rest.copy(), "spatial": spatial[:, seen].copy()})
-        mb.tl.unpaired_embed(blind, atac="spatial", **options)
+        mb.tl.unpaired_embed(blind, atac="spatial")
         whole = md.MuData({"rna": reference.copy(), "spatial": blind["spatial"]})
     whole["rna"].obsm["X_joint"], whole.uns["X_joint"] = blind["rna"].obsm["X_joint"], blind.uns["X_joint"]
     mb.tl.impute(whole, held_out, atac="spatial")
     return dense(mb.get.imputed(whole, atac="spatial"))
 
 
-def held_out_genes(name, spatial, reference, splits=SPLITS, **options):
+def held_out_genes(name, spatial, reference, splits=SPLITS):
     """Cross-validation over the panel's genes, each of which is predicted once for each split.
 
     The baseline's preparation, metric and k are the best on these same folds, which favours it.
@@ -89,22 +89,20 @@ def held_out_genes(name, spatial, reference, splits=SPLITS, **options):
         folds = np.random.default_rng(split).permutation(len(shared)) % FOLDS
         for held in folds == np.arange(FOLDS)[:, None]:
             seen, hidden = shared[~held], shared[held]
-            guesses = {"mubench": our_predictions(spatial, reference, seen, hidden, **options)}
-            if not options:
-                guesses |= plain_predictions(spatial, reference, seen, hidden, values)
+            guesses = {"mubench": our_predictions(spatial, reference, seen, hidden)}
+            guesses |= plain_predictions(spatial, reference, seen, hidden, values)
             for method, guess in guesses.items():
                 pearson = correlations(guess, truth[:, held])
                 spearman = correlations(rankdata(guess, axis=0), rankdata(truth[:, held], axis=0))
                 scores.setdefault(method, np.zeros((2, len(shared))))[:, held] += np.array([pearson, spearman]) / splits
     ours = scores.pop("mubench")
     report(f"{name}, {len(shared)} genes", pearson=ours[0].mean(), spearman=ours[1].mean())
-    if scores:
-        best = max(scores, key=lambda method: scores[method][0].mean())
-        usual = max((method for method in scores if method[2] == 20), key=lambda method: scores[method][0].mean())
-        for title, method in {"best": best, "k = 20": usual}.items():
-            theirs = scores[method]
-            wins, p = (ours[0] > theirs[0]).mean(), wilcoxon(ours[0], theirs[0]).pvalue
-            report(f"  plain, {title} {method}", pearson=theirs[0].mean(), spearman=theirs[1].mean(), we_win=wins, p=p)
+    best = max(scores, key=lambda method: scores[method][0].mean())
+    usual = max((method for method in scores if method[2] == 20), key=lambda method: scores[method][0].mean())
+    for title, method in {"best": best, "k = 20": usual}.items():
+        theirs = scores[method]
+        wins, p = (ours[0] > theirs[0]).mean(), wilcoxon(ours[0], theirs[0]).pvalue
+        report(f"  plain, {title} {method}", pearson=theirs[0].mean(), spearman=theirs[1].mean(), we_win=wins, p=p)
 
 
 def labels(spatial, reference, key):
@@ -183,12 +181,6 @@ def verdicts():
     mixed_up(*read_seqfish())
 
 
-def methods():
-    """Other embeddings on seqFISH."""
-    for method in ("cca", "harmony", "inmf"):
-        held_out_genes(method, *read_seqfish(), method=method)
-
-
 def memory():
     """What imputation allocates at most, beside the size of its result."""
     rng = np.random.default_rng(0)
@@ -206,4 +198,4 @@ def memory():
 
 
 if __name__ == "__main__":
-    {task.__name__: task for task in (seqfish, osmfish, panels, verdicts, methods, memory)}[sys.argv[1]]()
+    {task.__name__: task for task in (seqfish, osmfish, panels, verdicts, memory)}[sys.argv[1]]()

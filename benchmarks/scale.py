@@ -32,12 +32,15 @@ def simulate(path, n_cells):
 
 
 def measure(path, options):
-    """From opening the file to the labels, imports included. The ATAC cells are renamed, so none is in both sides."""
-    start = time.perf_counter()
+    """From opening the file to the labels. The ATAC cells are renamed, so that none is in both sides."""
     import mudata as md
 
     import mubench as mb
 
+    few = mb.datasets.simulate_multiome(300)  # loads libraries and kernels, which would flatter the growth
+    mb.tl.unpaired_embed(few)
+    mb.tl.ot_transfer(few, "cell_type")
+    start = time.perf_counter()
     stored = mb.io.read(path, backed=True)
     stored["atac"].obs_names = "atac_" + stored["atac"].obs_names
     truth = stored["atac"].obs.pop("cell_type").to_numpy(str)

@@ -11,7 +11,7 @@ from mudata import MuData
 import mubench
 from mubench._access.modality import global_rows
 from mubench._access.on_disk import copy_leaving_on_disk, matrices_on_disk
-from mubench._log import logger
+from mubench._log import logger, quiet_mudata
 
 FORMAT = 1
 
@@ -21,6 +21,7 @@ Seed = int | np.random.Generator | None
 Data = TypeVar("Data")
 
 
+@quiet_mudata()
 def writable(data: Data, copy: bool, key: str | None = None) -> Data:
     """The object to write into: a copy, or the user's own once it is clear that it can take a result called `key`."""
     if key is not None and (not isinstance(key, str) or not key or "/" in key):
@@ -128,7 +129,8 @@ def _rows_by_modality(mdata: MuData, names: list[str]) -> dict[str, np.ndarray]:
             return rows
     except ValueError:
         pass
-    mdata.update()  # a modality was filtered or renamed in place
+    with quiet_mudata():
+        mdata.update()  # a modality was filtered or renamed in place
     return {name: global_rows(mdata, name) for name in names}
 
 

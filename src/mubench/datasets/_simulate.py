@@ -14,6 +14,7 @@ from scipy.sparse import csr_matrix, vstack
 
 from mubench._access.store import Seed, record
 from mubench._files import FilePath, atomic_path
+from mubench._log import quiet_mudata
 from mubench.datasets._cells import N_STATES, make_cells
 from mubench.datasets._counts import CountModel
 from mubench.datasets._landscape import make_landscape
@@ -23,6 +24,7 @@ _MOST_MODULES = 600
 _LINKED_SHARE = 0.7  # of the peaks placed at, in or upstream of a gene
 
 
+@quiet_mudata()
 def simulate_multiome(
     n_cells: int = 1000,
     *,

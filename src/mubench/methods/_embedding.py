@@ -126,6 +126,7 @@ def default_linking(info: MethodInfo) -> str:
 
 def check_embeddable(method: Method, data: UnpairedData) -> None:
     """Refuse data that the method cannot take. This needs no linking, so it can come first."""
+    method.check_sign(data.sign)
     for assay in (data.rna, data.atac):
         method.check_size(assay.n_cells)
         if (n_cells := len(cells_with_signal(assay))) < FEWEST_CELLS:

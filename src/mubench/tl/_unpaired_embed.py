@@ -100,15 +100,15 @@ def unpaired_embed(
     """
     chosen, generator = resolve(method, "unpaired"), np.random.default_rng(rng)
     streams = open_unpaired(mdata, rna, atac, layer=layer, batch_key=batch_key, use_rep=use_rep)
-    sizes = fitted_sizes(mdata, chosen, streams, n_fitted)
+    sizes, sign = fitted_sizes(mdata, chosen, streams, n_fitted), -1 if repressive else 1
     labels = None if label_key is None else read_labels(mdata, rna, label_key).codes
     for stream in streams:
         chosen.check_size(stream.n_cells)
-    check_embeddable(chosen, UnpairedData(streams[0].glimpse, streams[1].glimpse, labels=labels))
+    check_embeddable(chosen, UnpairedData(streams[0].glimpse, streams[1].glimpse, labels=labels, sign=sign))
     mdata = writable(mdata, copy, key_added)
     sample = draw_sample(mdata, streams, sizes, chosen.info, linking, generator)
     labels = None if labels is None else labels[sample.drawn[0]]
-    fitted = run_embedding(chosen, replace(sample.data, labels=labels, sign=-1 if repressive else 1), generator)
+    fitted = run_embedding(chosen, replace(sample.data, labels=labels, sign=sign), generator)
     embedding, empties = sample.extend(fitted, generator)
 
     params: dict[str, Any] = {"method": chosen.info.name, "settings": chosen.parameters, "linking": sample.linking}

@@ -12,6 +12,7 @@ from mubench.methods._registry import register
 from mubench.methods._settings import check_whole
 from mubench.methods.unpaired._linked.align import align
 from mubench.methods.unpaired._linked.balance import balance
+from mubench.methods.unpaired._linked.batches import spare_unusual_batches
 from mubench.methods.unpaired._linked.evidence import held_out_evidence
 from mubench.methods.unpaired._linked.fit import Fit
 from mubench.methods.unpaired._linked.panel import embed_panel
@@ -66,7 +67,7 @@ class LinkedOT:
             problem = pose(data, rng, n_comps=self.n_comps, n_genes=self.n_genes, anchors=anchors)
             steps.update()
             weights = problem.even_weights()
-            start = align(problem, weights)
+            problem, start = spare_unusual_batches(data, problem, align(problem, weights), rng)
             details: dict[str, Any] = {"evidence": held_out_evidence(problem, start, weights)}
             steps.update()
             if start.reliability < _RELIABLE_ENOUGH and anchors is None:

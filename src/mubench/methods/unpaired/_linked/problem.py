@@ -15,7 +15,7 @@ from mubench._math.sparse import column_counts, column_moments, reciprocal, rmat
 from mubench.methods._assay import Assay
 from mubench.methods._embedding import UnpairedData
 from mubench.methods._placing import Readout
-from mubench.methods.unpaired._linked.reduce import reduce, specificity, weigh
+from mubench.methods.unpaired._linked.reduce import Reduction, reduce, specificity, weigh
 
 _GENOME_BLOCKS = 40
 
@@ -56,6 +56,8 @@ class Problem:
         Each ATAC cell's batch, if there are any.
     anchors
         Known pairs, in a mosaic.
+    reductions
+        What the components were made from.
     readouts
         How to read the same off other cells: the RNA's and the ATAC's singular vectors, and the `signal`, which has no
         loadings yet.
@@ -70,6 +72,7 @@ class Problem:
     depth: np.ndarray
     batches: np.ndarray | None
     anchors: Anchors | None
+    reductions: tuple[Reduction, Reduction]
     readouts: tuple[Readout, Readout, Readout]
 
     def even_weights(self) -> Weights:
@@ -124,32 +127,23 @@ def pose(
         linked, signal, links = data.rna.take_features(genes), peaks, data.graph[:, genes]
         signal_readout = Readout("atac", weigh_peaks, np.zeros((signal.shape[1], 0)))
     expression = standardise(linked.log_normalised(None))[0]
-    atac, axes = reduce(data.atac, peaks, depth, rng)
-    readouts = rna_readout, Readout("atac", weigh_peaks, axes), signal_readout
-    return Problem(
-        rna[:, :n_comps],
-        atac,
-        peaks,
-        expression,
-        signal,
-        data.sign * links,
-        depth,
-        data.atac.batches,
-        anchors,
-        readouts,
-    )
+    atac = reduce(data.atac, peaks, depth, rng)
+    readouts = rna_readout, Readout("atac", weigh_peaks, atac.axes), signal_readout
+    components = rna.components()[:, :n_comps], atac.components()
+    links, batches = data.sign * links, data.atac.batches
+    return Problem(*components, peaks, expression, signal, links, depth, batches, anchors, (rna, atac), readouts)
 
 
-def _reduce_rna(rna: Assay, genes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Readout]:
+def _reduce_rna(rna: Assay, genes: np.ndarray, rng: np.random.Generator) -> tuple[Reduction, Readout]:
     variable = rna.take_features(genes)
-    components, axes = reduce(variable, weigh(variable), np.ones((variable.n_cells, 1)), rng)
+    reduction = reduce(variable, weigh(variable), np.ones((variable.n_cells, 1)), rng)
     # Giving the other genes no weight is quicker than cutting them out of each block.
     weights, loadings = (
         np.zeros(len(rna.features), np.float32),
-        np.zeros((len(rna.features), axes.shape[1]), np.float32),
+        np.zeros((len(rna.features), reduction.axes.shape[1]), np.float32),
     )
-    weights[genes], loadings[genes] = specificity(variable), axes
-    return components, Readout("rna", partial(weigh, weights=weights), loadings)
+    weights[genes], loadings[genes] = specificity(variable), reduction.axes
+    return reduction, Readout("rna", partial(weigh, weights=weights), loadings)
 
 
 def _peak_counts(atac: Assay) -> Assay:

@@ -28,30 +28,47 @@ def specificity(assay: Assay) -> np.ndarray:
 
 
 class Reduction(NamedTuple):
-    """Cells x components, and the features' singular vectors behind them; a user's own reduction has none."""
+    """One modality in a few dozen dimensions.
 
-    components: np.ndarray
+    Attributes
+    ----------
+    scores, harmonised
+        The cells' scores without the nuisance, before and after Harmony.
+    axes
+        The features' singular vectors; a user's own reduction has none.
+    n_removed
+        Each effect that is removed empties a direction, which must not be taken for the noise floor.
+    name
+        The modality's.
+    """
+
+    scores: np.ndarray
+    harmonised: np.ndarray
     axes: np.ndarray
+    n_removed: int
+    name: str
+
+    def components(self) -> np.ndarray:
+        """Uncorrelated components. The deviation of each is its share of signal."""
+        scores = self.harmonised - self.harmonised.mean(axis=0)
+        variances, axes = np.linalg.eigh(scores.T @ scores / len(scores))
+        kept = np.flatnonzero(variances > max(1e-6 * variances[-1], 1e-12))[::-1]
+        kept = kept[: min(max(len(variances) - self.n_removed, 3), _COMPONENTS)]
+        if len(kept) < 2:
+            raise ValueError(f"The cells of {self.name!r} hardly differ from each other, so there is nothing to align.")
+        variances = variances[kept]
+        noise_floor = 0.999 * variances[-1]
+        return scores @ axes[:, kept] * (np.sqrt(1 - noise_floor / variances) / np.sqrt(variances))
 
 
 def reduce(assay: Assay, weighted: csr_array, nuisance: np.ndarray, rng: np.random.Generator) -> Reduction:
-    """Uncorrelated components, free of `nuisance` and of batches. The deviation of each is its share of signal."""
-    # Each effect that is removed empties a direction, which must not be taken for the noise floor.
+    """The leading scores of `weighted`, or the user's own, free of `nuisance` and of batches."""
     n_removed = nuisance.shape[1] - 1 + (0 if assay.batches is None else min(int(assay.batches.max()), 10))
     if assay.reduced is None:
-        mean = column_moments(weighted)[0]
-        u, s, feature_axes = truncated_svd(as_operator(weighted, mean), _COMPONENTS + n_removed, rng, oversampling=4)
+        centred = as_operator(weighted, column_moments(weighted)[0])
+        u, s, axes = truncated_svd(centred, _COMPONENTS + n_removed, rng, oversampling=4)
         scores = u * s
     else:
-        feature_axes, scores = np.zeros((weighted.shape[1], 0), np.float32), assay.reduced.astype(np.float64)
+        axes, scores = np.zeros((weighted.shape[1], 0), np.float32), assay.reduced.astype(np.float64)
     scores = residuals(scores, nuisance)
-    scores = harmonise(scores, [assay.batches], rng).astype(np.float64)
-    scores -= scores.mean(axis=0)
-    variances, axes = np.linalg.eigh(scores.T @ scores / len(scores))
-    kept = np.flatnonzero(variances > max(1e-6 * variances[-1], 1e-12))[::-1]
-    kept = kept[: min(max(len(variances) - n_removed, 3), _COMPONENTS)]
-    if len(kept) < 2:
-        raise ValueError(f"The cells of {assay.name!r} hardly differ from each other, so there is nothing to align.")
-    variances = variances[kept]
-    noise_floor = 0.999 * variances[-1]
-    return Reduction(scores @ axes[:, kept] * (np.sqrt(1 - noise_floor / variances) / np.sqrt(variances)), feature_axes)
+    return Reduction(scores, harmonise(scores, [assay.batches], rng).astype(np.float64), axes, n_removed, assay.name)

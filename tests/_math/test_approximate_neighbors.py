@@ -46,6 +46,14 @@ def test_exact_on_request(searches):
     assert not searches
 
 
+@pytest.mark.parametrize("misleading", [False, True])
+def test_a_wide_search_stays_exact_whatever_its_pilot_sees(misleading):
+    query, reference = clustered(5, 0), clustered(30_000, 1)
+    reference[np.arange(30_000) % 16 > 0] += 20 * misleading
+    found = nearest(query, reference, k=600)
+    np.testing.assert_allclose(found.distances, np.sort(cdist(query, reference))[:, :600], rtol=1e-4)
+
+
 def test_copies_and_a_rare_group_keep_their_own_neighbours(searches):
     cells = np.vstack([np.ones((2000, 12)), clustered(2000, 0), clustered(12, 1) + 30])
     found = nearest(cells, k=10)

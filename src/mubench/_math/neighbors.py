@@ -22,6 +22,7 @@ _RECALL = 0.96
 # So once a query is compared with this many rows, neighbours that are this much farther than the true ones will do.
 _USUAL_EFFORT, _EXCESS = 8_000, 0.02
 
+_WIDE, _PILOT_STEP = 512, 16
 _QUERY_TILE = 256
 _REFERENCE_TILE = 1024  # a tile of scores stays in the processor's cache
 
@@ -45,14 +46,26 @@ class _Search(NamedTuple):
 
     def exact(self, rows: np.ndarray) -> Neighbors:
         """Compare these queries with every row."""
-        found, costs = np.zeros((len(rows), self.k), np.int32), np.full((len(rows), self.k), np.inf, np.float32)
+        bounds = np.full(len(rows), np.inf, np.float32)
+        if self.k >= _WIDE and len(self.right) >= 50 * self.k:  # a pilot search spares a wide heap most of its updates
+            expected = self.k / _PILOT_STEP
+            pilot = self._replace(right=self.right[::_PILOT_STEP], offsets=self.offsets[::_PILOT_STEP].copy())
+            bounds = pilot._replace(k=int(expected + 4 * expected**0.5), within=False).lowest(rows, bounds)[1][:, 0]
+        found, costs = self.lowest(rows, bounds)
+        if (short := found[:, 0] < 0).any():
+            found[short], costs[short] = self.lowest(rows[short], np.full(short.sum(), np.inf, np.float32))
+        if self.metric == "cosine":
+            return _nearest_first(found, np.clip(costs + 1, 0, 2))
+        return self.measured(rows, found)
+
+    def lowest(self, rows: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Heaps of each query's lowest costs under its bound. The first member is -1 if there are too few."""
+        found, costs = np.full((len(rows), self.k), -1, np.int32), np.repeat(bounds[:, None], self.k, axis=1)
         left, selves = self.left[rows], rows if self.within else np.full(len(rows), -1)
         for start in range(0, len(self.right), _REFERENCE_TILE):
             tile = slice(start, start + _REFERENCE_TILE)
             _keep_best(left @ self.right[tile].T, self.offsets[tile], start, selves, found, costs)
-        if self.metric == "cosine":
-            return _nearest_first(found, np.clip(costs + 1, 0, 2))
-        return self.measured(rows, found)
+        return found, costs
 
     def measured(self, rows: np.ndarray, found: np.ndarray) -> Neighbors:
         """The true distances from these queries to what was found."""
@@ -80,7 +93,7 @@ def nearest(
     if search.k == 0:
         return result
     if exact or n_rows <= max(MOST_EXACT_ROWS, 100 * k) or n_queries <= MOST_EXACT_QUERIES:
-        find, order, step = search.exact, np.arange(n_queries), _QUERY_TILE
+        find, order, step = search.exact, np.arange(n_queries), _QUERY_TILE // (4 if k >= _WIDE else 1)
     else:
         (find, order), step = _approximate(search), 4 * _QUERY_TILE
     blocks = row_blocks(n_queries, 1, step)
@@ -152,8 +165,9 @@ def _approximate(search: _Search) -> tuple[Callable[[np.ndarray], Neighbors], np
 
 
 def _nearest_first(found: np.ndarray, distances: np.ndarray) -> Neighbors:
-    order = np.lexsort((found, distances))
-    return Neighbors(np.take_along_axis(found, order, 1), np.take_along_axis(distances, order, 1))
+    # The bits of a float that is not negative rise with it, so one sort of integers does, and breaks ties by row.
+    keys = np.sort(np.abs(distances).view(np.int32).astype(np.int64) << 32 | found)
+    return Neighbors(keys.astype(np.int32), (keys >> 32).astype(np.int32).view(np.float32))
 
 
 @numba.njit(cache=True, nogil=True)

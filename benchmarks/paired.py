@@ -1,7 +1,7 @@
 """The accuracy of the paired embeddings. For SnapATAC2, see `sweep/outside.py`.
 
 python benchmarks/paired.py spectral   how the spectral embedding agrees with SnapATAC2's
-python benchmarks/paired.py accuracy   every method on PBMC and on RNA with protein, and the adapters' overhead
+python benchmarks/paired.py accuracy   every method on PBMC and on RNA with protein, and the adapter's overhead
 """
 
 import cProfile
@@ -19,7 +19,7 @@ from sweep import peers
 
 import mubench as mb
 
-LIBRARY_CALLS = {"wnn": ("muon", ["neighbors"]), "mofa": ("mofapy2", ["set_data_matrix", "build", "saver"])}
+LIBRARY_CALLS = {"mofa": ("mofapy2", ["set_data_matrix", "build", "saver"])}
 
 
 def vote(x, labels):

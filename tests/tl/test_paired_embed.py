@@ -61,13 +61,31 @@ def test_three_modalities_with_batches(method, tmp_path):
     assert kinds == {"rna": "rna", "atac": "atac", "adt": "protein"}
 
 
+def test_mofa_fits_a_sample_of_many_cells_and_places_the_others(monkeypatch):
+    from scipy.linalg import subspace_angles
+
+    from mubench.methods.paired import mofa
+
+    def watched(views, *args, fit=mofa.mofa, **options):
+        seen.append(len(views[0]))
+        return fit(views, *args, **options)
+
+    seen, mdata = [], mb.datasets.simulate_multiome(600, n_types=4, batch_effect=0.6)
+    monkeypatch.setattr(mofa, "mofa", watched)
+    for key, n_fitted in ("whole", 600), ("sampled", 200):
+        method = mofa.MOFA(n_comps=3, n_genes=150, n_peaks=100, max_iter=30, n_fitted=n_fitted)
+        mb.tl.paired_embed(mdata, method, batch_key="batch", key_added=key)
+    assert seen == pytest.approx([600, 200], abs=2)
+    assert np.cos(subspace_angles(mdata.obsm["whole"], mdata.obsm["sampled"])).min() > 0.98
+
+
 def test_without_batch_key_the_batches_stay_apart():
     mdata = mb.datasets.simulate_multiome(400, batch_effect=0.6)
     mb.tl.paired_embed(mdata)
     assert vote(mdata.obsm["X_paired"], mdata["rna"].obs["batch"]) > 0.95
 
 
-def test_wnn_is_muons_and_lies_where_muon_expects_it(tmp_path):
+def test_wnn_agrees_with_muon_and_lies_where_muon_expects_it(tmp_path):
     import muon
     import scanpy as sc
 
@@ -80,7 +98,8 @@ def test_wnn_is_muons_and_lies_where_muon_expects_it(tmp_path):
     mb.tl.paired_embed(mdata, mb.methods.paired.WNN(n_candidates=60), use_rep="own")
     for adata in direct.mod.values():
         sc.pp.neighbors(adata, 20, use_rep="own")
-    muon.pp.neighbors(direct, n_multineighbors=60, random_state=int(np.random.default_rng(0).integers(2**31)))
+        adata.obsp["distances"].sort_indices()  # muon's overlaps of neighbours are right only for sorted lists
+    muon.pp.neighbors(direct, n_multineighbors=60)
 
     np.testing.assert_allclose(mdata.obs["rna:mod_weight"], direct.obs["rna:mod_weight"], atol=1e-3)
     for key in ("distances", "connectivities"):

@@ -52,7 +52,8 @@ def mofa(
         fit.set_model_options(n_factors, spikeslab_weights=sparse_loadings, ard_factors=len(members) > 1)
         fit.set_train_options(max_iter, convergence_mode=convergence, seed=seed)
         fit.build()
-        fit.run()
+        with np.errstate(divide="ignore", invalid="ignore"):  # it computes 0 log 0, and then sets that to 0
+            fit.run()
     if not fit.model.trained:  # mofapy2 swallows an interrupt
         raise KeyboardInterrupt
     factors, loadings = (fit.model.nodes[node].getExpectation() for node in ("Z", "W"))

@@ -17,6 +17,7 @@ from mubench._nn.training import Step
 _WIDTH, _HEADS = 128, 8
 _GATE_RANK = 16
 _DROPOUT = 0.1
+_MOST_ATTENDING = 4096  # cells at a time, each of which has 2,048 weights
 
 
 class Modality(NamedTuple):
@@ -142,9 +143,13 @@ def _encode(encoder: Any, products: list[Any], noise: Noise | None) -> jax.Array
 
 def _attend(layer: Any, state: jax.Array) -> jax.Array:
     """Attention among the scalars within each head."""
-    queries, keys, values = jnp.moveaxis(linear(layer, state).reshape(len(state), 3, _HEADS, -1), 1, 0)
-    weights = jax.nn.softmax(queries[..., None] * keys[..., None, :])
-    return (weights * values[..., None, :]).sum(axis=-1).reshape(state.shape)
+
+    def of_cell(own: jax.Array) -> jax.Array:
+        queries, keys, values = linear(layer, own).reshape(3, _HEADS, -1)
+        weights = jax.nn.softmax(queries[..., None] * keys[..., None, :])
+        return (weights * values[..., None, :]).sum(axis=-1).ravel()
+
+    return jax.lax.map(of_cell, state, batch_size=_MOST_ATTENDING)
 
 
 def _decode(decoder: Any, z: jax.Array, gate: Any, log_depth: jax.Array) -> jax.Array:

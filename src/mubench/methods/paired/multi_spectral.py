@@ -17,7 +17,8 @@ from mubench.methods.batch.mnc import MNC
     "multi_spectral",
     use_when="The default: the quickest, and linear in cells.",
     departs="The modalities' norms are estimated from random probes. Proteins enter as their centred log-ratios above "
-    "the median, without weights for rarity. Batches are merged by `mnc`.",
+    "the median, without weights for rarity. The most open peaks are trimmed only if there are more than "
+    "`n_peaks`. Batches are merged by `mnc`.",
     citation="Zhang et al. 2024, doi:10.1038/s41592-023-02139-9",
 )
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.sparse import csr_array
 
 from mubench._nn.batches import SparseRows
+from mubench._nn.compiling import _executable, compiled
 from mubench._nn.layers import hidden, init_hidden, init_linear, linear, reverse_gradient
 from mubench._nn.noise import Noise, NoiseTable
 from mubench._nn.training import Trainer, join_histories
@@ -16,6 +17,21 @@ def regression(params, data, step):
     x, y = data
     (rows,) = step.rows
     return {"error": ((linear(params, x[rows])[:, 0] - y[rows]) ** 2).mean()}
+
+
+def test_equal_closures_are_compiled_once_and_others_apart():
+    def adder(name, constant):
+        return compiled(lambda x: {name: x + constant})
+
+    x, constant = np.ones(5000, np.float32), np.arange(5000, dtype=np.float32)
+    other = np.where(constant == 2500, 0, constant)
+    adder("sum", constant)(x)
+    before = _executable.cache_info().misses
+    np.testing.assert_array_equal(adder("sum", constant.copy())(2 * x)["sum"], constant + 2)
+    assert _executable.cache_info().misses == before
+    np.testing.assert_array_equal(adder("sum", other)(x)["sum"], other + 1)
+    assert list(adder("total", constant)(x)) == ["total"]
+    assert [compiled(pick)(x, 2 * x)[0] for pick in (lambda a, b: -a, lambda a, b: -b)] == [-1, -2]
 
 
 def test_sparse_rows_equal_dense_ones():

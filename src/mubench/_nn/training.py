@@ -13,6 +13,7 @@ import optax
 import pandas as pd
 
 from mubench._log import progress
+from mubench._nn.compiling import compiled
 from mubench._nn.noise import Noise, NoiseTable
 
 
@@ -106,7 +107,7 @@ class Trainer:
         # The same batches and noise every time, so that the held-out loss changes with the parameters alone.
         checks = self._batches(held, rng) if self.held_out else None
         params, data = jax.device_put((params, data))
-        state, table = jax.jit(self.optimizer.init)(params), NoiseTable.draw(rng)
+        state, table = compiled(self.optimizer.init)(params), NoiseTable.draw(rng)
         records: list[dict[str, float]] = []
         best, lowest, best_epoch = None, np.inf, 0
         with progress(range(1, epochs + 1), f"Training {self.name}", unit="epoch") as bar:
@@ -148,7 +149,7 @@ class Trainer:
             (params, state), terms = jax.lax.scan(advance, (params, state), plan)
             return params, state, terms
 
-        return jax.jit(run)
+        return compiled(run)
 
     @cached_property
     def _evaluate(self) -> Callable[..., Any]:
@@ -159,7 +160,7 @@ class Trainer:
 
             return jax.lax.map(terms, plan)
 
-        return jax.jit(run)
+        return compiled(run)
 
     def _n_held(self, n_cells: int) -> int:
         return min(max(round(self.held_out * n_cells), 2), n_cells - 1) if self.held_out else 0

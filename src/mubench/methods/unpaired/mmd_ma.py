@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from mubench._nn.compiling import compiled
 from mubench._nn.likelihoods import squared_mmd
 from mubench._nn.training import Step, Trainer
 from mubench.methods._embedding import Embedding, UnpairedData
@@ -76,7 +77,9 @@ class MMDMA:
         epochs = self.max_epochs or trainer.epochs_for(n_cells, _STEPS)
         fit = trainer.fit(start, (spaces, covariances), n_cells, epochs, rng)
         judged = [rng.permutation(x)[:_MOST_JUDGED_CELLS] for x in spaces]
-        losses = np.sum(jax.device_get(list(jax.jit(self._by_start)(fit.params, judged, covariances).values())), axis=0)
+        losses = np.sum(
+            jax.device_get(list(compiled(self._by_start)(fit.params, judged, covariances).values())), axis=0
+        )
         rna, atac = (x @ maps[losses.argmin()] for x, maps in zip(spaces, fit.params, strict=True))
         return Embedding(rna, atac, {"history": fit.history, "loss_by_start": losses})
 

@@ -19,8 +19,9 @@ MethodLike = str | Callable[..., Any]
 NEEDS = {
     "activity": "a gene activity matrix",
     "graph": "a peak-gene graph",
-    "linking": "either of those two",
+    "linking": "a gene activity matrix or a peak-gene graph",
     "assays": "whichever matrices and activity there are, beside the embedding",
+    "activating": "a signal that goes with expression, and so no repressive mark",
     "counts": "raw counts in every modality",
     "labels": "the reference's cell types",
     "pairs": "cells measured in several modalities",
@@ -73,6 +74,12 @@ class Method:
                 f"{limit:,} per modality; there are {n_cells:,}. Subsample, or use one of {scalable}."
             )
 
+    def check_sign(self, sign: int) -> None:
+        """Refuse a repressive mark, whose `sign` is negative, if the method cannot model one."""
+        if sign < 0 and "activating" in self.info.needs:
+            able = [info.name for info in registered(self.info.step) if "activating" not in info.needs]
+            raise ValueError(f"{self.info.name!r} cannot model a repressive mark. Use one of {able}.")
+
 
 _methods: dict[tuple[str, str], MethodInfo] = {}
 
@@ -106,7 +113,8 @@ def register(
         Its name within the step. Registering your own name again replaces the method; ours cannot be replaced.
     needs
         What it must be handed: `"activity"`, `"graph"`, `"linking"` (either), `"assays"` (for a transfer, the
-        matrices as well as the embedding), `"counts"` (not normalised values), `"labels"`, `"pairs"`.
+        matrices as well as the embedding), `"counts"` (not normalised values), `"activating"` (no repressive mark),
+        `"labels"`, `"pairs"`.
     supervised
         Whether it learns from cell types. This implies the need `"labels"`, and the reverse.
     linking

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import mubench as mb
 from mubench.methods._assay import Assay
@@ -36,6 +36,12 @@ def test_accuracy_on_pbmc(pbmc, score, method):
     scores = score(pbmc)
     assert scores["foscttm"] <= 0.15
     assert scores["accuracy"] >= 0.6
+
+
+def test_multimaps_cosines_are_as_good_as_its_distances(pbmc, score):
+    mb.tl.unpaired_embed(pbmc, "multimap")
+    (x, known), (y, truth) = ((side.obsm["X_joint"][:, :2], side.obs["cell_type"]) for side in pbmc.mod.values())
+    assert score(pbmc)["accuracy"] > KNeighborsClassifier(15).fit(x, known).score(y, truth) - 0.015
 
 
 def test_cca_is_as_good_as_seurats_on_pbmc(real, data_dir, score):
@@ -72,6 +78,16 @@ def test_batches_are_merged(batched, method):
     plain, merged = (mb.tl.unpaired_embed(batched, method, batch_key=key, copy=True) for key in (None, "batch"))
     before, after = (max(same_batch_share(mdata[name]) for name in ("rna", "atac")) for mdata in (plain, merged))
     assert after < min(before - 0.1, 0.7)  # 0.5 is perfect mixing
+
+
+@pytest.mark.parametrize("method", ["cca", "inmf", "harmony"])
+def test_batches_that_differ_only_in_their_mixtures_cost_no_accuracy(pbmc, score, method):
+    rng, types = np.random.default_rng(0), pbmc["rna"].obs["cell_type"].value_counts().index
+    for run, adata in enumerate(pbmc.mod.values(), 1):
+        favoured = types.get_indexer(adata.obs["cell_type"]) // run % 2 == 0
+        adata.obs["sample"] = (rng.random(adata.n_obs) < np.where(favoured, 0.9, 0.1)).astype(str)
+    plain, merged = (score(mb.tl.unpaired_embed(pbmc, method, batch_key=key, copy=True)) for key in (None, "sample"))
+    assert merged["accuracy"] > plain["accuracy"] - 0.035  # Harmony alone loses about 0.1
 
 
 @pytest.mark.parametrize("method", ["bindsc", "multimap"])
@@ -112,6 +128,12 @@ def test_a_repressive_mark_is_aligned_or_refused(method):
         assert agreement(method, replace(data, sign=1), types) < 0.5
 
 
+@pytest.mark.parametrize("method", NON_NEGATIVE)
+def test_a_repressive_mark_is_refused_before_the_linking(unpaired, method):
+    with pytest.raises(ValueError, match="repressive"):
+        mb.tl.unpaired_embed(unpaired, method, repressive=True, linking="never looked up")
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_normalised_values_and_unequal_sizes(method):
     assert agreement(method, *planted(300, 90, 100, scale="log")) > 0.9
@@ -127,8 +149,8 @@ def test_sizes_adapt_to_small_data(method, sizes):
 
 @pytest.mark.parametrize("settings", [CCA, BindSC, INMF, CoupledNMF, Harmony, MultiMAP])
 def test_n_comps_sets_the_width_and_is_checked(settings):
-    method = resolve(settings(n_comps=5), "unpaired")
-    assert run_embedding(method, planted(60, 60, 40)[0], np.random.default_rng(0)).atac.shape == (60, 5)
+    method, width = resolve(settings(n_comps=5), "unpaired"), 6 if settings is MultiMAP else 5
+    assert run_embedding(method, planted(60, 60, 40)[0], np.random.default_rng(0)).atac.shape == (60, width)
     for bad in 0, 2.5:
         with pytest.raises(ValueError, match="n_comps"):
             settings(n_comps=bad)

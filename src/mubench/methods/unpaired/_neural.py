@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
+from mubench._math.harmony import harmonise
 from mubench._math.normalise import pca
 from mubench._nn.training import Trainer
 from mubench.methods._embedding import FEWEST_LINKED_GENES, UnpairedData
-from mubench.methods.unpaired._reductions import atac_lsi, rna_pca, without_batches
+from mubench.methods.unpaired._reductions import atac_lsi, rna_pca
 
 _USUAL_CELLS = 2000
 
@@ -54,6 +55,6 @@ def own_geometries(data: UnpairedData, k: int, rng: np.random.Generator) -> list
             x = rna_pca(assay, k, rng) if assay is data.rna else atac_lsi(assay, k, rng, variant="binary")
         if not np.ptp(x, axis=0).any():
             raise ValueError(f"All cells of {assay.name!r} are alike, so there is no geometry to match.")
-        spaces.append(x)
-    centred = [x - x.mean(axis=0, dtype=np.float64) for x in without_batches(data, spaces[0], spaces[1], rng)]
+        spaces.append(harmonise(x, [assay.batches], rng))
+    centred = [x - x.mean(axis=0, dtype=np.float64) for x in spaces]
     return [(x / np.sqrt((x**2).sum(axis=1).mean())).astype(np.float32) for x in centred]

@@ -4,7 +4,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mubench._log import logger
-from mubench._math.harmony import harmonise
 from mubench._math.lsi import Variant, lsi, tfidf
 from mubench._math.normalise import pca, standardise
 from mubench._math.sparse import column_moments, matmul, reciprocal, row_sums
@@ -97,21 +96,5 @@ def stacked_pca(rna: Assay, activity: Assay, sign: int, k: int, rng: np.random.G
     return u * s.astype(np.float32)
 
 
-def without_batches(
-    data: UnpairedData, rna: np.ndarray, atac: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Both modalities' coordinates, after Harmony has merged the batches within each."""
-    return harmonise(rna, [data.rna.batches], rng), harmonise(atac, [data.atac.batches], rng)
-
-
 def _centred(x: np.ndarray) -> np.ndarray:
     return x - x.mean(axis=0)
-
-
-def refuse_repressive(data: UnpairedData, method: str) -> None:
-    """For methods whose factors are non-negative."""
-    if data.sign < 0:
-        raise ValueError(
-            f"{method!r} has non-negative factors, so it cannot model {data.atac.name!r} as a repressive mark. "
-            "Use 'linked_ot', 'cca', 'bindsc', 'harmony' or 'multimap'."
-        )

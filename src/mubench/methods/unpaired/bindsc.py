@@ -9,7 +9,8 @@ from mubench._math.svd import as_operator, truncated_svd
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods._settings import check_between, check_whole
-from mubench.methods.unpaired._reductions import atac_lsi, cca, take_shared_genes, without_batches
+from mubench.methods.unpaired._batches import without_batches
+from mubench.methods.unpaired._reductions import atac_lsi, cca, take_shared_genes
 
 
 @register(

@@ -8,7 +8,8 @@ from mubench._math.dense import unit_rows
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods._settings import check_whole
-from mubench.methods.unpaired._reductions import cca, standardised, variable_shared_genes, without_batches
+from mubench.methods.unpaired._batches import without_batches
+from mubench.methods.unpaired._reductions import cca, standardised, variable_shared_genes
 
 
 @register(

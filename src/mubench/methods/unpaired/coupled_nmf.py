@@ -17,20 +17,21 @@ from mubench.methods._assay import Assay
 from mubench.methods._embedding import FEWEST_LINKED_GENES, Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods._settings import check_between, check_whole
-from mubench.methods.unpaired._reductions import refuse_repressive, without_batches
+from mubench.methods.unpaired._batches import without_batches
 
 
 @register(
     "unpaired",
     "coupled_nmf",
-    needs=["graph"],
+    needs=["graph", "activating"],
     linking="coupled_nmf",
     max_cells=50_000,
     use_when="You want clusters common to both modalities, from distal peaks too. It averages away finer structure.",
     departs=(
         "The benchmarked version's inner routine is unpublished, so ours is a stand-in: both fits by least squares, "
         "with the regulatory matrix learned on the graph's edges. It has 15 factors, not 100, uses variable genes "
-        "and the most often open peaks, and starts the peaks' loadings from those of their genes."
+        "and the most often open peaks, and starts the peaks' loadings from those of their genes. Expression is "
+        "scaled to one depth, and each gene is divided by the root of its deviation."
     ),
     citation="Duren et al. 2018, doi:10.1073/pnas.1805681115",
 )
@@ -67,7 +68,6 @@ class CoupledNMF:
         check_between(self, rna_weight=(1e-6, np.inf))
 
     def __call__(self, data: UnpairedData, rng: np.random.Generator) -> Embedding:
-        refuse_repressive(data, "coupled_nmf")
         genes, peaks, links = self._features(data)
         expression = genes.log_normalised()
         expression = scale(expression, columns=reciprocal(np.sqrt(column_moments(expression)[1])))

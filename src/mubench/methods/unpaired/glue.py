@@ -40,7 +40,8 @@ _START_SCALE = 3
     use_when="The most accurate of the published methods. It also embeds genes and peaks, for regulatory inference.",
     departs="Smaller networks, trained for fewer steps by Adam through a gradient reversal. Feature embeddings are "
     "point estimates that start from the genes' PCA loadings. The KL term weighs 1.5, the discriminator's noise has a "
-    "floor, and above 4,096 features the likelihood is sampled. The LSI weighs peaks by the root of their rarity.",
+    "floor, and above 4,096 features the likelihood is sampled. The LSI weighs peaks by the root of their rarity. "
+    "A step's edges share their negatives, which are not checked against the graph.",
     citation="Cao and Gao 2022, doi:10.1038/s41587-022-01284-4",
 )
 @dataclass(frozen=True, kw_only=True)

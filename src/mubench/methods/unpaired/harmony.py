@@ -8,6 +8,7 @@ from mubench._math.harmony import harmonise
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods._settings import check_between, check_whole
+from mubench.methods.unpaired._batches import without_batches
 from mubench.methods.unpaired._reductions import stacked_pca, variable_shared_genes
 
 
@@ -15,7 +16,7 @@ from mubench.methods.unpaired._reductions import stacked_pca, variable_shared_ge
     "unpaired",
     "harmony",
     needs=["activity"],
-    use_when="The activity is good, and there are many batches to remove in the same step.",
+    use_when="The activity is good, and both modalities hold the same types in similar shares.",
     departs="Genes are z-scored within each modality before the joint PCA. The correction is harmonypy's.",
     citation="Korsunsky et al. 2019, doi:10.1038/s41592-019-0619-0",
 )
@@ -54,9 +55,10 @@ class Harmony:
 
     def __call__(self, data: UnpairedData, rng: np.random.Generator) -> Embedding:
         components = stacked_pca(*variable_shared_genes(data, self.n_genes), data.sign, self.n_comps, rng)
-        rna, atac = (np.zeros(a.n_cells, int) if a.batches is None else a.batches for a in (data.rna, data.atac))
-        samples = np.concatenate([rna, rna.max() + 1 + atac])  # each batch of each modality
+        n_rna = data.rna.n_cells
+        components = np.vstack(without_batches(data, components[:n_rna], components[n_rna:], rng))
+        modality = (np.arange(len(components)) >= n_rna).astype(int)
         corrected = harmonise(
-            components, [samples], rng, theta=self.theta, ridge=self.ridge, sigma=self.sigma, max_iter=self.max_iter
+            components, [modality], rng, theta=self.theta, ridge=self.ridge, sigma=self.sigma, max_iter=self.max_iter
         )
-        return Embedding(corrected[: len(rna)], corrected[len(rna) :])
+        return Embedding(corrected[:n_rna], corrected[n_rna:])

@@ -13,9 +13,11 @@ from mubench.methods._assay import Assay
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods._settings import check_between, check_whole
-from mubench.methods.unpaired._reductions import refuse_repressive, variable_shared_genes
+from mubench.methods.unpaired._batches import in_typical_batches, shifted
+from mubench.methods.unpaired._reductions import stacked_pca, variable_shared_genes
 
 _VOTERS = 20
+_JUDGING_COMPS = 30
 _FEWEST_IN_CLUSTER = 20
 _QUANTILES = np.linspace(0, 1, 51)
 
@@ -23,11 +25,12 @@ _QUANTILES = np.linspace(0, 1, 51)
 @register(
     "unpaired",
     "inmf",
-    needs=["activity"],
+    needs=["activity", "activating"],
     use_when="You want factors that read as gene programmes. Each batch gets loadings of its own.",
     departs=(
         "Coordinate descent lowers the same objective in place of exact least squares. Genes are the RNA's variable "
-        "ones by Seurat's rule. The RNA is the reference, and votes and quantiles use all cells at once."
+        "ones by Seurat's rule. All RNA is the reference, and votes and quantiles use all cells at once. A batch "
+        "with an unusual mixture of types gets no loadings of its own, and is only shifted."
     ),
     citation="Welch et al. 2019, doi:10.1016/j.cell.2019.05.006",
 )
@@ -57,9 +60,8 @@ class INMF:
         check_between(self, penalty=(0, np.inf))
 
     def __call__(self, data: UnpairedData, rng: np.random.Generator) -> Embedding:
-        refuse_repressive(data, "inmf")
         assays = variable_shared_genes(data, self.n_genes)
-        rna_rows, atac_rows = (_rows_by_batch(assay) for assay in assays)
+        rna_rows, atac_rows = _data_sets(data, assays, rng)
         matrices = [
             _scaled(assay.take_cells(rows))
             for assay, batches in zip(assays, (rna_rows, atac_rows), strict=True)
@@ -67,11 +69,14 @@ class INMF:
         ]
         k = min(self.n_comps, len(assays[0].features), data.rna.n_cells, data.atac.n_cells)
         fit = integrative_nmf(matrices, k, rng, penalty=self.penalty, sweeps=self.n_iter)
-        matched = match_quantiles(fit.cells, reference=int(np.argmax([len(rows) for rows in rna_rows])))
+        # Any one batch may lack types, so all of them together are the reference.
+        batches = fit.cells[: len(rna_rows)]
+        pooled = [np.vstack(batches)] if len(batches) > 1 else []
+        matched = match_quantiles([*pooled, *fit.cells], reference=0)[len(pooled) :]
         order = np.concatenate([*rna_rows, *(data.rna.n_cells + rows for rows in atac_rows)])
         cells = np.vstack(matched)[np.argsort(order)]
         details = {"genes": assays[0].features, "loadings": fit.shared, "objective": fit.objective}
-        return Embedding(cells[: data.rna.n_cells], cells[data.rna.n_cells :], details)
+        return Embedding(*shifted(data, (cells[: data.rna.n_cells], cells[data.rna.n_cells :]), rng), details)
 
 
 def match_quantiles(factors: list[np.ndarray], reference: int) -> list[np.ndarray]:
@@ -102,10 +107,16 @@ def _clusters(cells: np.ndarray) -> np.ndarray:
     return vote(largest[nearest(cells, cells, k=_VOTERS).indices], cells.shape[1]).argmax(axis=1)
 
 
-def _rows_by_batch(assay: Assay) -> list[np.ndarray]:
-    if assay.batches is None:
-        return [np.arange(assay.n_cells)]
-    return [np.flatnonzero(assay.batches == batch) for batch in np.unique(assay.batches)]
+def _data_sets(data: UnpairedData, assays: tuple[Assay, Assay], rng: np.random.Generator) -> list[list[np.ndarray]]:
+    """Each modality's rows by batch. One of unusual mixture joins the largest: scaled apart, its types would move."""
+    if data.rna.batches is None and data.atac.batches is None:
+        return [[np.arange(assay.n_cells)] for assay in assays]
+    joint, n_rna, sets = stacked_pca(*assays, data.sign, _JUDGING_COMPS, rng), data.rna.n_cells, []
+    for assay, typical in zip(assays, in_typical_batches(data, (joint[:n_rna], joint[n_rna:]), rng), strict=True):
+        batches = np.zeros(assay.n_cells, int) if assay.batches is None else assay.batches
+        codes = np.where(typical, batches, np.bincount(batches).argmax())
+        sets.append([np.flatnonzero(codes == code) for code in np.unique(codes)])
+    return sets
 
 
 def _scaled(assay: Assay) -> csr_array:

@@ -11,13 +11,8 @@ from mubench._math.neighbors import nearest
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods._settings import check_between, check_whole
-from mubench.methods.unpaired._reductions import (
-    atac_lsi,
-    rna_pca,
-    stacked_pca,
-    variable_shared_genes,
-    without_batches,
-)
+from mubench.methods.unpaired._batches import all_without_batches
+from mubench.methods.unpaired._reductions import atac_lsi, rna_pca, stacked_pca, variable_shared_genes
 
 
 @register(
@@ -25,7 +20,8 @@ from mubench.methods.unpaired._reductions import (
     "multimap",
     needs=["activity"],
     use_when="You want a picture straight away. Its two dimensions keep neighbourhoods, not distances.",
-    departs="It starts from the shared PCA, not from each modality's spectral layout, and the result is centred.",
+    departs="It starts from the shared PCA, not from each modality's spectral layout. The result is centred, and gets "
+    "a constant last column, so that cosine distances follow those within the layout.",
     citation="Jain et al. 2021, doi:10.1186/s13059-021-02565-y",
 )
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +34,7 @@ class MultiMAP:
     Attributes
     ----------
     n_comps
-        The layout's dimensions.
+        The layout's dimensions. The embedding has a constant one after them.
     n_neighbors
         A cell's neighbours, shared out between the modalities by their sizes.
     n_genes, n_reduced
@@ -66,13 +62,11 @@ class MultiMAP:
     def __call__(self, data: UnpairedData, rng: np.random.Generator) -> Embedding:
         n_rna = data.rna.n_cells
         joint = stacked_pca(*variable_shared_genes(data, self.n_genes), data.sign, self.n_reduced, rng)
-        shared = without_batches(data, joint[:n_rna], joint[n_rna:], rng)
-        own = without_batches(
-            data,
+        own = (
             rna_pca(data.rna, self.n_reduced, rng, n_genes=self.n_genes),
             atac_lsi(data.atac, self.n_reduced - 1, rng, variant="binary"),
-            rng,
         )
+        shared, own = all_without_batches(data, (joint[:n_rna], joint[n_rna:]), [own], rng)
         graph = self._graph(own, shared)
         positions = layout(
             graph,
@@ -82,7 +76,7 @@ class MultiMAP:
             n_epochs=self.n_epochs,
             mobility=self._mobility(graph, n_rna),
         )
-        positions -= positions.mean(axis=0)  # so that cosine distances mean something
+        positions = _lifted(positions)
         return Embedding(positions[:n_rna], positions[n_rna:])
 
     def _graph(self, own: tuple[np.ndarray, np.ndarray], shared: tuple[np.ndarray, np.ndarray]) -> csr_array:
@@ -107,3 +101,10 @@ class MultiMAP:
         pulls = pulls * n_cells / (pulls @ [n_rna, n_cells - n_rna])[:, None]
         modality = (np.arange(n_cells) >= n_rna).astype(np.int8)
         return pulls[np.repeat(modality, np.diff(graph.indptr)), modality[graph.indices]]
+
+
+def _lifted(positions: np.ndarray) -> np.ndarray:
+    """The layout as seen from above its centre. Within its own plane, cosines confuse all cells along one ray."""
+    centred = positions - positions.mean(axis=0)
+    height = np.sqrt(np.square(centred).sum(axis=1).mean())
+    return np.column_stack([centred, np.full(len(centred), height)])

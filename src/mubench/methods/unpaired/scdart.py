@@ -19,8 +19,9 @@ from mubench._nn.training import Step, Trainer
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods._settings import check_settings
+from mubench.methods.unpaired._batches import without_batches
 from mubench.methods.unpaired._neural import linked_features, planned_epochs
-from mubench.methods.unpaired._reductions import atac_lsi, rna_pca, without_batches
+from mubench.methods.unpaired._reductions import atac_lsi, rna_pca
 
 _STEPS = 600
 _DIFFUSION_TIMES = (30, 50, 70)

@@ -18,8 +18,8 @@ from mubench._nn.training import Step, Trainer, join_histories
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods._settings import check_settings
+from mubench.methods.unpaired._batches import without_batches
 from mubench.methods.unpaired._neural import planned_epochs
-from mubench.methods.unpaired._reductions import without_batches
 
 _STEPS = 300
 _VOTERS = 30

@@ -22,7 +22,8 @@ from mubench.methods._assay import Assay
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods._settings import check_settings
-from mubench.methods.unpaired._reductions import cca, standardised, variable_shared_genes, without_batches
+from mubench.methods.unpaired._batches import without_batches
+from mubench.methods.unpaired._reductions import cca, standardised, variable_shared_genes
 
 _STEPS = 300
 _FEWEST_EPOCHS = 15
@@ -44,6 +45,7 @@ class _Side(NamedTuple):
     "unpaired",
     "simba",
     needs=["activity"],
+    max_cells=100_000,  # each step updates every cell's vector
     use_when="You want cells placed by their own features, with the modalities tied only by their closest matches.",
     departs="A step takes all edges of a batch of cells, against the expectation of the negatives, with Adam. Cells "
     "are matched by CCA of z-scores, and peaks are chosen by their LSI loadings. The raw vectors are returned.",

@@ -33,7 +33,8 @@ _WIDTH = 64
     "unioncom",
     use_when="No features are shared, and the cells' shape has no symmetry. Types can swap: check the result.",
     departs="A random sample of landmark cells is matched, on geodesic matrices of rank 32 and equal norm; the "
-    "networks are trained on those and applied to all cells.",
+    "networks, which are shallower, are trained on those and applied to all cells. Inputs are centred components, "
+    "not features scaled from 0 to 1.",
     citation="Cao, Bai, Hong and Wan 2020, doi:10.1093/bioinformatics/btaa443",
 )
 @dataclass(frozen=True, kw_only=True)

@@ -18,8 +18,9 @@ from mubench.methods._assay import Assay
 from mubench.methods._embedding import Embedding, UnpairedData
 from mubench.methods._registry import register
 from mubench.methods._settings import check_settings
+from mubench.methods.unpaired._batches import without_batches
 from mubench.methods.unpaired._neural import planned_epochs
-from mubench.methods.unpaired._reductions import variable_shared_genes, without_batches
+from mubench.methods.unpaired._reductions import variable_shared_genes
 
 _STEPS = 800
 _RECONSTRUCTION_WEIGHT = 2000

@@ -103,6 +103,13 @@ def test_genes_found_through_peaks_tend_to_be_expression_markers(paired):
     assert agreement[True] > agreement[False] + 0.1
 
 
+def test_shuffled_types_get_hardly_any_markers_through_peaks(paired):
+    for adata in paired.mod.values():
+        adata.obs["shuffled"] = np.random.default_rng(0).permutation(adata.obs["cell_type"].to_numpy(str))
+    mb.tl.find_markers(paired, "shuffled")
+    assert mb.get.markers(paired, significant=False).query("assay == 'atac'")["is_marker"].mean() < 0.01
+
+
 def test_element_sets_reach_bed_files(tmp_path):
     atac = planted(seed=1)
     atac.obs["type"] = atac.obs["type"].replace({"T": "../b β", "B/β": "../B/β"})

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, ndtr, ndtri
+from scipy.special import erfc, ndtr, ndtri
 
 from mubench._log import progress
 from mubench._math.logistic import GroupTest
@@ -48,12 +48,16 @@ def peak_markers(cells: Labelled, classes: np.ndarray, tested: np.ndarray) -> pd
         share, rest = test.n_open[code] / sizes[code], (all_open - test.n_open[code]) / (sizes.sum() - sizes[code])
         peaks = np.flatnonzero((np.maximum(share, rest) >= _LEAST_OPEN_SHARE) & (change >= 0))
         ratio, names = test.statistic(code, peaks), cells.assay.features[peaks]
-        tables.append(_table(cells.name, classes[code], names, change[peaks], share[peaks], ratio, chdtrc(1, ratio)))
+        p = erfc(np.sqrt(ratio / 2))  # chi-square's tail, on one degree of freedom
+        tables.append(_table(cells.name, classes[code], names, change[peaks], share[peaks], ratio, p))
     return _joined(tables)
 
 
-def gene_markers(peaks: pd.DataFrame, links: pd.DataFrame, *, significant: bool = False) -> pd.DataFrame:
-    """Combine one assay's tested peaks by `links` (`feature`, `gene`). A type's markers are its top fifth by score."""
+def gene_markers(peaks: pd.DataFrame, links: pd.DataFrame, *, significant: bool = True) -> pd.DataFrame:
+    """Combine one assay's tested peaks by `links` (`feature`, `gene`).
+
+    A type's markers are its top fifth by score; with `significant`, those that also pass as any other marker must.
+    """
     linked = peaks.merge(links, on="feature")
     linked = linked.assign(
         z=-ndtri(linked["pvalue"].clip(1e-300, 1 - 1e-16)),
@@ -70,13 +74,13 @@ def gene_markers(peaks: pd.DataFrame, links: pd.DataFrame, *, significant: bool 
         )
         is_marker = score > np.quantile(score, _MARKER_QUANTILE)
         if significant:
-            is_marker &= (table["pvalue"] < MAX_FDR) & (table["log2fc"] > MIN_LOG2FC)
+            is_marker &= table["is_marker"].to_numpy()
         tables.append(table.assign(score=score, is_marker=is_marker))
     return _joined(tables)
 
 
 def marker_tables(
-    assays: list[Labelled], classes: np.ndarray, links: pd.DataFrame | None, min_cells: int, significant: bool = False
+    assays: list[Labelled], classes: np.ndarray, links: pd.DataFrame | None, min_cells: int, significant: bool = True
 ) -> dict[str, pd.DataFrame]:
     """Every assay's `genes` and `peaks`, and which `types` could be tested."""
     genes, peaks, types = [], [], []

@@ -43,7 +43,7 @@ def decoys():
     """A quarter of the real peaks swap names before the integration, so that a link to any of them is false."""
     for name in PBMC, CORTEX:
         counts = {"metacells": np.zeros(2, int), "types": np.zeros(2, int)}
-        for seed in range(3):
+        for seed in range(25):
             mdata, rng = load(name), np.random.default_rng(seed)
             names = mdata["atac"].var_names.to_numpy(copy=True)
             swapped = rng.choice(len(names), len(names) // 4, replace=False)
@@ -57,7 +57,7 @@ def decoys():
                 peaks = mb.get.peak_links(mdata)["peak"]
                 counts[groups] += len(peaks), peaks.isin(names[swapped]).sum()
         for groups, (links, false) in counts.items():
-            report(f"{name}, {groups}, three runs", links=links, to_decoys=false)
+            report(f"{name}, {groups}, 25 runs", links=links, to_decoys=false)
 
 
 def cortex():

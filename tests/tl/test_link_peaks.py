@@ -127,6 +127,15 @@ def test_bad_input_is_named_and_stores_nothing(integrated, options, message):
         mb.get.peak_links(integrated)
 
 
+def test_real_peaks_in_random_places_have_uniform_p_values(pbmc):
+    names, pvalues = pbmc["atac"].var_names, []
+    for seed in range(5):
+        pbmc["atac"].var_names = np.random.default_rng(seed).permutation(names)
+        mb.tl.link_peaks(pbmc, "cell_type", rng=seed)
+        pvalues.extend(mb.get.peak_links(pbmc, max_fdr=1)["pvalue"])
+    assert [np.mean(np.less(pvalues, cut)) for cut in (0.005, 0.05)] == pytest.approx([0.005, 0.05], rel=0.3)
+
+
 def test_known_pbmc_markers_are_linked(pbmc):
     mb.tl.unpaired_embed(pbmc)
     mb.tl.link_peaks(pbmc)

@@ -20,7 +20,7 @@ from mubench.methods._settings import check_between, check_whole
     "scanorama",
     max_cells=200_000,
     use_when="RNA batches of which some may share no cell type with others.",
-    departs="Neighbours are exact and by cosine, not approximate and by Manhattan distance. Of two panoramas, the "
+    departs="Neighbours are by cosine, not by Manhattan distance. Of two panoramas, the "
     "smaller moves. Batches that are in one panorama already are not aligned again.",
     citation="Hie, Bryson and Berger 2019, doi:10.1038/s41587-019-0113-3",
 )

@@ -29,7 +29,7 @@ _CONSENSUS_RUNS = 10
     departs="A split's least gain is a share of the axis's variance and not 50, which leaves small cohorts without "
     "importances; trees split on 16 quantiles. Clusters have at least 5 samples, not 2, and neighbourhoods shrink in "
     "cohorts under 60. UMAP starts from principal components. Constant features are dropped, not constant samples.",
-    citation="Castellano-Escuder et al. 2025, Nature Communications",
+    citation="Castellano-Escuder et al. 2025, doi:10.1038/s41467-025-60822-1",
 )
 @dataclass(frozen=True, kw_only=True)
 class GAUDI:

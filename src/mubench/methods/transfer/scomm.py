@@ -52,7 +52,7 @@ class Fitted(NamedTuple):
         "Markers are ranked on the training cells alone, and types may share them. A query measured like the "
         "reference is scaled for its own composition. Importance zeroes the right column and keeps its sign."
     ),
-    citation="Acera-Mateos et al. 2025, scOMM",
+    citation="Acera-Mateos et al. 2025, doi:10.1101/2025.03.06.637075",
 )
 @dataclass(frozen=True, kw_only=True)
 class ScOMM:

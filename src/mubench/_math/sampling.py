@@ -53,9 +53,10 @@ def representative_cells(
 
 def thinned(counts: csr_array, most: int, rng: np.random.Generator) -> csr_array:
     """Every row above `most` counts cut to that many, without replacement."""
-    result = counts.copy()
-    for row in np.flatnonzero(row_sums(counts) > most):
+    result, totals = counts.copy(), row_sums(counts)
+    for row in np.flatnonzero(totals > most):
         entries = result.data[result.indptr[row] : result.indptr[row + 1]]
-        entries[:] = rng.multivariate_hypergeometric(entries.astype(np.int64), most)
+        method = "count" if totals[row] < 20 * len(entries) else "marginals"  # a cost per count, or a higher per entry
+        entries[:] = rng.multivariate_hypergeometric(entries.astype(np.int64), most, method=method)
     result.eliminate_zeros()
     return result

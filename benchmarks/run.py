@@ -20,6 +20,7 @@ install them, are too unless they take over 20 s. A ratio is the peer's second t
 
 import argparse
 import csv
+import os
 import subprocess
 import sys
 import tempfile
@@ -28,16 +29,17 @@ from pathlib import Path
 
 from sweep import AREAS, cases
 from sweep.case import EVERY_SIZE, size_named
+from sweep.outside import PEERS
 from sweep.tables import render, seconds
 from sweep.timing import OURS, Worker, measure, prepare
 
-AT_SCALE = ("main_job.py", "fragments.py", "large_embedding.py")
+AT_SCALE = {"main_job.py": [], "scale.py": ["--after"], "fragments.py": [], "neighbors.py": ["speed"]}
 COLUMNS = ["case", "who", "size", "first_wall", "first_cpu", "second_wall", "second_cpu", "calls", "status", "seed"]
 
 
 def parse():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("only", nargs="*", help=f"parts of case names, or any of {', '.join(AREAS + AT_SCALE)}")
+    parser.add_argument("only", nargs="*", help=f"parts of case names, or any of {', '.join([*AREAS, *AT_SCALE])}")
     parser.add_argument("--all", action="store_true", help="--slow, and the runs at scale")
     parser.add_argument("--slow", action="store_true", help="also scglue, scvi-tools, whole trainings, slow peers")
     parser.add_argument("--sizes", type=lambda text: text.split(","), default=EVERY_SIZE, help="of small,large,wide")
@@ -115,10 +117,12 @@ def main():
             sweep(options, options.inputs.resolve() if options.inputs else folder)
     if options.csv.exists():
         print(render(options.csv, options.clock, lambda area, name: is_chosen(options.only, area, name)), flush=True)
-    for script in AT_SCALE:
+    if PEERS in os.environ:
+        AT_SCALE["fragments.py"] += ["--snapatac2", os.environ[PEERS]]
+    for script, arguments in AT_SCALE.items():
         if not options.tables and (options.all or script in options.only):
             print(f"\n### {script}\n", flush=True)
-            subprocess.run([sys.executable, Path(__file__).with_name(script)], check=False)
+            subprocess.run([sys.executable, Path(__file__).with_name(script), *arguments], check=False)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from sweep import peers
 from sweep.case import LARGE, WIDE, Call, Case, Input, case
 from sweep.inputs import (
     LABEL,
+    N_TYPES,
     analysed,
     atac,
     atlas,
@@ -42,6 +43,11 @@ def some_genes(size):
     return paired(size)["rna"].var_names[:200]
 
 
+@Input
+def tissue(size):
+    return mb.datasets.simulate_spatial(size.cells, n_genes=size.genes, n_panel=140, n_types=N_TYPES, rng=size.seed)
+
+
 def main_job(mdata):
     mb.tl.unpaired_embed(mdata)
     mb.tl.ot_transfer(mdata, LABEL)
@@ -62,6 +68,7 @@ CASES = [
     case("tl.spectral", atac).wide().beside("SnapATAC2", peers.spectral),
     case("tl.ot_transfer", embedded, LABEL),
     case("tl.map_query", embedded, atac, label_key=LABEL).wide(),
+    case("tl.map_spatial", tissue[0], tissue[1], LABEL).wide(),
     case("tl.diagnose", embedded).wide(),
     case("tl.integration_consistency", embedded).wide(),
     case("tl.joint_leiden", embedded).beside("scanpy", peers.leiden),

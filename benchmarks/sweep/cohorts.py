@@ -21,7 +21,7 @@ CASES = [
     *map(method, ("rgcca", "mcia", "intnmf", "jive", "tica")),
     method("mofa").beside("muon", peers.bulk_mofa, cohort, slow=(LARGE, WIDE)),
     case("tl.survival", studied),
-    case("tl.cox", studied).beside("lifelines", peers.cox),
+    case("tl.cox", studied).beside("lifelines", peers.cox, wraps=True),
     case("tl.clinical_association", studied, ["cluster", "time"]),
     case("tl.differential_expression", cohort, "expression", "cluster", group="type1")
     .wide()

@@ -90,6 +90,7 @@ SIMULATED = {key: shapes[key] for key in ("n_cells", "n_genes", "n_peaks", "n_ty
 CASES = [
     case("datasets.simulate_multiome", **SIMULATED).wide(),
     case("datasets.simulate_bulk", shapes["n_samples"], n_features=shapes["n_features"]).wide(),
+    case("datasets.simulate_spatial", shapes["n_cells"], n_genes=shapes["n_genes"]).wide(),
     case("datasets.write_fragments", few, out["tsv.gz"]),
     case("datasets.write_gtf", paired, out["gtf.gz"]).wide(),
     case("pp.annotate_genes", few, gtf).wide().beside("pandas", peers.read_gtf),

@@ -10,6 +10,7 @@ from anndata.abc import CSCDataset, CSRDataset
 from mudata import MuData
 
 from mubench._access.rows import is_dask, is_in_memory
+from mubench._log import quiet_mudata
 
 _ANNOTATIONS = ("obs", "var", "obsm", "varm", "obsp", "varp", "uns")
 
@@ -53,7 +54,8 @@ def _rebuilt(data: Any, convert: Callable[[Any], Any], take: Callable[[Any], Any
 
     if isinstance(data, MuData):
         modalities = {name: _rebuilt(modality, convert, take) for name, modality in data.mod.items()}
-        return MuData(modalities, axis=data.axis, **parts(data, *_ANNOTATIONS, "obsmap", "varmap"))
+        with quiet_mudata():
+            return MuData(modalities, axis=data.axis, **parts(data, *_ANNOTATIONS, "obsmap", "varmap"))
     layers = {name: convert(matrix) for name, matrix in data.layers.items() if name is not None}
     raw = None if data.raw is None else {"X": convert(data.raw.X), **parts(data.raw, "var", "varm")}
     values = data.X

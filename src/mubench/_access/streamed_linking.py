@@ -39,7 +39,7 @@ class _Streamed(LinkingData):
         vars(self).update({name: value for name, value in vars(checked).items() if name != "atac"}, _stream=stream)
 
     @cached_property
-    def atac(self) -> Assay:  # type: ignore[override]
+    def atac(self) -> Assay:
         return self._stream.load()
 
     @property

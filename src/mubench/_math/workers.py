@@ -36,7 +36,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Generat
         yield from map(work, items)
         return
     with serial_blas(), ThreadPoolExecutor(n_threads()) as pool:
-        yield from _in_order(partial(pool.submit, _on_one_core, work), items, n_threads() + 1)
+        yield from _in_order(lambda item: pool.submit(_on_one_core, work, item), items, n_threads() + 1)
 
 
 def active_client() -> Any:

@@ -91,9 +91,9 @@ def _read_mtx(path: Path) -> AnnData:
     # scanpy's reader takes neither `peaks.bed` nor unzipped files, and makes a missing value of a gene called NA.
     var = _features(_beside(path, "features.tsv", "genes.tsv", "peaks.bed"))
     barcodes = _table(_beside(path, "barcodes.tsv"))[0]
-    with xopen(path, "rb", threads=0) as file:
-        # mmread asks for a kilobyte at a time.
-        counts = mmread(BufferedReader(file, 2**20), spmatrix=False)  # type: ignore[type-var]
+    # mmread asks for a kilobyte at a time.
+    with BufferedReader(xopen(path, "rb", threads=0), 2**20) as file:  # type: ignore[type-var]
+        counts = mmread(file, spmatrix=False)
     if counts.shape != (len(var), len(barcodes)):
         raise ValueError(
             f"the matrix is {counts.shape[0]} features x {counts.shape[1]} cells, but the files beside it list "

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import anndata
 import mudata
+import numpy as np
 from anndata import AnnData
 from mudata import MuData
 
@@ -13,7 +14,7 @@ from mubench._access.on_disk import matrices_on_disk, rebuilt
 from mubench._access.rows import in_memory
 from mubench._files import FilePath
 from mubench._genome.peaks import parse_peaks
-from mubench._log import examples, logger
+from mubench._log import examples, logger, quiet_mudata
 from mubench.io._backed import open_backed
 from mubench.io._cellranger import FEATURE_TYPES, GENES, MATRIX_SUFFIXES, PEAKS, find_matrix, read_cellranger
 
@@ -21,6 +22,7 @@ from mubench.io._cellranger import FEATURE_TYPES, GENES, MATRIX_SUFFIXES, PEAKS,
 _MODALITIES = {GENES: "rna", PEAKS: "atac", "Antibody Capture": "prot", "GEX": "rna", "ATAC": "atac", "ADT": "prot"}
 
 
+@quiet_mudata()
 def read(*paths: FilePath, rna: FilePath | None = None, atac: FilePath | None = None, backed: bool = False) -> MuData:
     """Read Cell Ranger output, `.h5ad` and `.h5mu` files into one MuData.
 
@@ -107,7 +109,7 @@ def _modalities(data: MuData | AnnData, file: Path, only: str | None) -> dict[st
         if names.nunique(dropna=False) > 1 and matrices_on_disk(data):
             logger.info("%s is read whole, as it holds several modalities in one matrix", file.name)
             data = rebuilt(data, in_memory)
-        found = {name: data if (names == name).all() else data[:, names == name].copy() for name in names.unique()}
+        found = {name: _features(data, np.flatnonzero(names == name)) for name in names.unique()}
     else:
         # Peaks under other names may have their coordinates in `var`, so there the user's word counts.
         found = {"atac" if _has_peak_names(data) else only or "rna": data}
@@ -117,6 +119,13 @@ def _modalities(data: MuData | AnnData, file: Path, only: str | None) -> dict[st
         features = examples(name for adata in found.values() for name in adata.var_names)
         raise ValueError(f"{file} was given as {only!r}, but holds {list(found)} ({features}). Are the files swapped?")
     return {only: found[only]}
+
+
+def _features(adata: AnnData, columns: np.ndarray) -> AnnData:
+    if len(columns) == adata.n_vars:
+        return adata
+    is_range = len(columns) and np.ptp(columns) < len(columns)  # which SciPy cuts out much faster
+    return adata[:, slice(columns[0], columns[-1] + 1) if is_range else columns].copy()
 
 
 def _modality_name(feature_type: object) -> str:

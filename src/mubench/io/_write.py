@@ -14,6 +14,7 @@ from mudata import MuData
 
 from mubench._access.on_disk import files_behind, matrices_on_disk
 from mubench._files import FilePath, atomic_path, check_destination
+from mubench._log import quiet_mudata
 from mubench.get._joint_adata import joint_adata
 from mubench.io._backed import write_backed
 
@@ -47,7 +48,7 @@ def write_h5mu(mdata: MuData, path: FilePath, *, compression: str | None = None)
     destination = check_destination(path)
     if destination.exists() and any(Path(file).exists() and destination.samefile(file) for file in files_behind(mdata)):
         raise ValueError(f"{path} holds this object's counts, which are still read from it. Write to another file.")
-    with atomic_path(path) as temporary:
+    with atomic_path(path) as temporary, quiet_mudata():
         if mdata.isbacked or matrices_on_disk(mdata):
             write_backed(mdata, temporary, compression)
         else:

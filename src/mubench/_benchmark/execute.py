@@ -12,7 +12,8 @@ from uuid import uuid4
 import cloudpickle
 
 from mubench._benchmark.cache import Cache
-from mubench._benchmark.jobs import FAILED, OK, Arrays, Job, Outcome, Shared, describe, measure
+from mubench._benchmark.jobs import FAILED, OK, Arrays, Job, Outcome, Shared
+from mubench._benchmark.measuring import describe, measure
 from mubench._benchmark.worker import Worker
 from mubench._extras import import_extra
 from mubench._files import FilePath

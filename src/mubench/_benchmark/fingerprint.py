@@ -16,7 +16,10 @@ import pandas as pd
 from scipy.sparse import csr_array, issparse
 
 _COMPUTING_LAYERS = ("_benchmark", "methods", "metrics", "_genome", "_nn", "_math")
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "igraph", "jax", "pot", "harmonypy")
+_LIBRARIES = (
+    *("numpy", "scipy", "scikit-learn", "faiss-cpu", "igraph", "jax", "optax", "pot"),
+    *("harmonypy", "mofapy2", "moscot", "scvi-tools", "scib-metrics", "lifelines"),
+)
 
 
 def fingerprint(*values: Any) -> str:

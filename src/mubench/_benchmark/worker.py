@@ -17,7 +17,8 @@ from typing import IO, Any
 import cloudpickle
 import psutil
 
-from mubench._benchmark.jobs import FAILED, TIMEOUT, Arrays, Outcome, describe, measure
+from mubench._benchmark.jobs import FAILED, TIMEOUT, Arrays, Outcome
+from mubench._benchmark.measuring import describe, measure
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from mubench._benchmark.worker import serve; serve()"
 

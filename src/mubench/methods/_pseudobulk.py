@@ -10,7 +10,8 @@ from mubench._log import logger
 from mubench._math.pseudobulk import group_totals, log_cpm, tmm_factors
 from mubench.methods._labelled import Labelled
 from mubench.metrics._checks import UndefinedMetricError
-from mubench.metrics._power import entanglement, untangled, variance_shares
+from mubench.metrics._trees import entanglement, untangled
+from mubench.metrics._variance import variance_shares
 
 _LEAST_COUNTS_FOR_TREE = 10
 

@@ -33,8 +33,6 @@ from ._pairs import contrastive_similarity as contrastive_similarity
 from ._pairs import foscttm as foscttm
 from ._pairs import mnn_share as mnn_share
 from ._pairs import neighborhood_overlap as neighborhood_overlap
-from ._power import entanglement as entanglement
-from ._power import variance_shares as variance_shares
 from ._scib import scib as scib
 from ._separation import average_deviation as average_deviation
 from ._separation import bclisi as bclisi
@@ -50,3 +48,5 @@ from ._trajectory import branch_f1 as branch_f1
 from ._trajectory import lineage_recovery as lineage_recovery
 from ._trajectory import pseudotime as pseudotime
 from ._trajectory import pseudotime_correlation as pseudotime_correlation
+from ._trees import entanglement as entanglement
+from ._variance import variance_shares as variance_shares

@@ -13,13 +13,11 @@ from ._bulk_scores import jaccard as jaccard
 from ._bulk_scores import selectivity as selectivity
 from ._composition import alluvial as alluvial
 from ._composition import composition as composition
-from ._composition import marker_sharing as marker_sharing
-from ._composition import marker_upset as marker_upset
 from ._confusion import confusion as confusion
 from ._diagnosis import diagnosis as diagnosis
-from ._differential import enrichment as enrichment
 from ._differential import volcano as volcano
 from ._embedding_grid import embedding_grid as embedding_grid
+from ._enrichment import enrichment as enrichment
 from ._factors import factors as factors
 from ._factors import gaudi_strategies as gaudi_strategies
 from ._factors import importances as importances
@@ -28,6 +26,8 @@ from ._heritability import heritability_sets as heritability_sets
 from ._joint_embedding import joint_embedding as joint_embedding
 from ._locus import locus as locus
 from ._lorenz import lorenz as lorenz
+from ._marker_sets import marker_sharing as marker_sharing
+from ._marker_sets import marker_upset as marker_upset
 from ._outcomes import cox as cox
 from ._outcomes import kaplan_meier as kaplan_meier
 from ._qc import atac_qc as atac_qc

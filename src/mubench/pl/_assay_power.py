@@ -10,7 +10,7 @@ from mubench._access.atlas import Cells
 from mubench._access.atlas_tables import read_table
 from mubench._log import examples
 from mubench.methods._power import STATISTICS
-from mubench.metrics._power import TERMS
+from mubench.metrics._variance import TERMS
 from mubench.pl._grids import boxes, name_ticks, room, violins
 from mubench.pl._style import GREY, colors, get_axes, literal, palette, panels, side_legend
 

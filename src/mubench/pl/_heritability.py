@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 
 from mubench._log import examples
 from mubench.metrics._markers import compare_enrichment
+from mubench.metrics._outcomes import SIGNIFICANT
 from mubench.pl._grids import boxes, name_ticks, room
 from mubench.pl._style import colors, despine, get_axes, side_legend
 
@@ -46,7 +47,7 @@ def heritability(results: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
             xerr=own["enrichment_error"],
             error_kw={"linewidth": 0.7},
         )
-        ax.bar_label(bars, np.where(own["fdr"] < 0.05, "*", ""), padding=2)
+        ax.bar_label(bars, np.where(own["fdr"] < SIGNIFICANT, "*", ""), padding=2)
     ax.axvline(1, color="black", linestyle="--", linewidth=0.7)
     name_ticks(ax, y=types)
     ax.set_xlabel("Heritability enrichment")

@@ -18,7 +18,7 @@ from mubench._access.peak_links import PEAK_LINKS, atac_label_column, read_links
 from mubench._access.unpaired import read_unpaired
 from mubench._genome.intervals import Intervals, on_minus_strand, overlaps, start_sites
 from mubench.methods._peak_links import Groups, members, pseudobulk
-from mubench.pl._style import GREY, colors, get_axes, literal
+from mubench.pl._style import GREY, colors, despine, get_axes, literal
 
 _ARC_DEPTH = 2.0  # in tracks
 _GENE_ROWS, _GENE_ROW_HEIGHT = 3, 0.75
@@ -139,7 +139,7 @@ def _draw_expression(ax: Axes, per_million: np.ndarray, gene: str) -> None:
     side.tick_params(labelsize="small")
     side.set_title(literal(gene), fontsize="medium", style="italic")
     side.set_xlabel("RNA per million", fontsize="small")
-    side.spines[["top", "right"]].set_visible(False)
+    despine(side)
 
 
 def _draw_links(ax: Axes, site: int, peaks: pd.DataFrame, correlations: np.ndarray, max_fdr: float) -> None:

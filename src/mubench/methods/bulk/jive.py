@@ -1,6 +1,7 @@
 """Joint and individual variation explained."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -46,8 +47,7 @@ class JIVE:
     def __call__(self, data: BulkData, rng: np.random.Generator) -> Factors:
         spaces = [RowSpace.of(unit(x - x.mean(axis=0))) for x in data.omics.values()]
         whole = np.hstack([space.scores for space in spaces]).astype(np.float32)
-        ends = np.cumsum([0, *(space.scores.shape[1] for space in spaces)])
-        blocks = [slice(start, stop) for start, stop in zip(ends[:-1], ends[1:], strict=True)]
+        blocks = [slice(*ends) for ends in pairwise(np.cumsum([0, *(space.scores.shape[1] for space in spaces)]))]
         rank = data.most_factors(self.n_factors)
         own_rank = min(self.n_individual or rank, (data.n_samples - 1 - rank) // len(blocks))
 

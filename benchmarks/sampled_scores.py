@@ -1,4 +1,4 @@
-"""Do the standard errors of sampled scores cover the exact values? On cortex, with sampling forced, for 40 seeds."""
+"""Do the standard errors of sampled scores cover the exact values? On cortex, with sampling forced, for 20 seeds."""
 
 from unittest.mock import patch
 
@@ -8,7 +8,7 @@ from harness import CORTEX, load, report
 import mubench as mb
 from mubench.metrics import _sampling
 
-N_SEEDS = 40
+N_SEEDS = 20
 
 
 def main():

@@ -178,7 +178,11 @@ def benchmark_scenarios(
             panel.plot(curve["mean"], "o--" if entry["control"] else "o-", color=shade, markersize=3)
             band = curve["mean"] - curve["std"], curve["mean"] + curve["std"]
             panel.fill_between(curve.index, *band, color=shade, alpha=0.15, linewidth=0)
-        panel.set(xlabel=SCENARIOS[name].meaning, ylabel=column_title(metric, rows), title=literal(name))
+        panel.set(
+            xlabel=SCENARIOS[name].meaning,
+            ylabel=column_title(metric, rows),
+            title=literal(name.replace("_", " ").capitalize()),
+        )
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=name == "missing_type"))
         despine(panel)
     side_legend(axes[:2][-1], [entry_label(*entry) for entry in drawn.iterrows()][: len(shades)], shades)

@@ -71,7 +71,11 @@ def joint_embedding(
     2
     """
     if basis not in mdata.obsm and not any(basis in adata.obsm for adata in get_modalities(mdata, rna, atac)):
-        raise ValueError(f"There is no `obsm[{basis!r}]`. Run `mb.tl.joint_umap` first, or name another `basis=`.")
+        layouts = [key for key in mdata.mod[rna].obsm if key.endswith("_umap") and key in mdata.mod[atac].obsm]
+        remedy = (
+            f"Pass `basis=`, one of {layouts}" if layouts else "Run `mb.tl.joint_umap` first, or name another `basis=`"
+        )
+        raise ValueError(f"There is no `obsm[{basis!r}]`. {remedy}.")
     cells = joint_adata(mdata, use_rep=basis, rna=rna, atac=atac)
     obs, layout = cells.obs, cells.obsm[basis]
     if layout.shape[1] < 2:

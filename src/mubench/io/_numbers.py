@@ -21,7 +21,7 @@ def without_missing(cells: pa.Array, wanted: np.ndarray | bool = True) -> pa.Arr
     ends = np.frombuffer(offsets, np.int64)[cells.offset :][: len(cells) + 1]
     present = (ends[1:] > ends[:-1]) & wanted
     if present.any():  # no spelling ends in a digit
-        odd = np.flatnonzero(present & (np.frombuffer(text, np.uint8)[ends[1:] - 1] - ord("0") > 9))
+        odd = np.flatnonzero(present & (np.frombuffer(text, np.uint8).take(ends[1:] - 1) - ord("0") > 9))
         present[odd] = ~np.asarray(pc.is_in(pc.utf8_lower(cells.take(odd)), pa.array(_MISSING, cells.type)))
     return pa.Array.from_buffers(cells.type, len(cells), [pa.array(present).buffers()[1], pa.py_buffer(ends), text])
 

@@ -20,6 +20,7 @@ from xopen import xopen
 from mubench._extras import import_extra
 from mubench._files import FilePath
 from mubench._log import examples, logger
+from mubench._math.blocks import map_blocks, row_blocks
 
 _SEPARATORS = "\t;,|"
 _HEAD, _HEAD_WIDTH = 100, 200  # the rows and columns from which the layout is judged
@@ -83,7 +84,8 @@ def read_sheet(path: FilePath, encoding: str) -> Sheet:
         body = list(_body(chain(head[start + 1 :], filled), header, separator, str(path)))
     if not body:
         raise ValueError(f"{path} has a header ({examples(header)}), but no rows below it.")
-    cells = _cells(body, len(header), separator, str(path))
+    blocks = row_blocks(len(body), len(header), 2**16)
+    cells = pa.concat_arrays(map_blocks(lambda rows: _cells(body[rows], len(header), separator, str(path)), blocks))
     sheet = Sheet(str(path), header, cells, np.array([line for line, _ in body]), separator == ";")
     used = [at for at, name in enumerate(header) if name or pc.any(pc.not_equal(sheet.columns(at), "")).as_py()]
     if len(used) == len(header):

@@ -31,6 +31,8 @@ def test_equal_closures_are_compiled_once_and_others_apart():
     assert _executable.cache_info().misses == before
     np.testing.assert_array_equal(adder("sum", other)(x)["sum"], other + 1)
     assert list(adder("total", constant)(x)) == ["total"]
+    for own in constant, other:
+        np.testing.assert_array_equal(compiled(lambda x, own=own: jax.jit(lambda y: y + own)(x))(x), own + 1)
     assert [compiled(pick)(x, 2 * x)[0] for pick in (lambda a, b: -a, lambda a, b: -b)] == [-1, -2]
 
 

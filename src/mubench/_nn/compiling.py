@@ -7,6 +7,7 @@ from hashlib import sha256
 from typing import Any
 
 import jax
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,21 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
         leaves, nest = jax.tree.flatten(arguments)
         if (shapes := (nest, *map(jax.typeof, leaves))) not in by_shapes:
-            lowered = jitted.lower(*arguments)
-            digest = sha256(lowered.as_text().encode()).digest()
-            by_shapes[shapes] = _executable(_Program(digest, (lowered.in_tree, lowered.out_tree), lowered))
+            by_shapes[shapes] = _shared(jitted.trace(*arguments), len(leaves))
         return by_shapes[shapes](*arguments)
 
     return run
+
+
+def _shared(traced: Any, n_arguments: int) -> Any:
+    # Newer JAX leaves the arrays that a function closes over out of its text, and passes them as further arguments.
+    lowered, constants = traced.lower(), traced.jaxpr.consts
+    if len(lowered.compiler_ir("stablehlo").body.operations[0].arguments) > n_arguments + len(constants):
+        return lowered.compile()  # some belong to an inner function, and cannot be compared
+    digest = sha256(lowered.as_text().encode())
+    for constant in constants:
+        digest.update(np.asarray(constant).tobytes())
+    return _executable(_Program(digest.digest(), (lowered.in_tree, lowered.out_tree), lowered))
 
 
 @lru_cache(maxsize=32)

@@ -72,7 +72,9 @@ def map_spatial(
 
     `obs["{key}_pred"]`, `obs["{key}_best"]`, `obs["{key}_confidence"]`, `obsm["{key}_proba"]`
         The labels, as from :func:`transfer`.
-    `obsm["imputed"]`
+    `uns["{key}_proba"]`, `uns["{key}_transfer"]`
+        The order of the classes, and the transfer's parameters.
+    `obsm["imputed"]`, `uns["imputed"]`
         The `genes`, as from :func:`impute`. Read them with :func:`mubench.get.imputed`.
     `uns["map_spatial"]`
         The parameters, and the `"verdict"` with its `"reasons"`. With the default method also `"held_out"`: for each

@@ -91,3 +91,10 @@ def test_scib_scores_carry_their_errors():
     assert not exact.attrs
     assert all(0 < sampled.attrs["standard_error"][name] < 0.02 for name in names)
     np.testing.assert_allclose(sampled, exact, atol=0.03)
+
+
+def test_unequal_modalities_are_sampled_too():
+    cells = np.r_[0:N, N : 2 * N : 2]
+    with _sampling.keeping_errors():
+        score = mb.metrics.alignment_score(POOLED[cells], SIDES[cells])
+    assert abs(score - mb.metrics.alignment_score(POOLED[cells], SIDES[cells], exact=True)) < 3 * score.error

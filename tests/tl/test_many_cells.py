@@ -118,6 +118,18 @@ def test_a_sampled_evaluation_agrees_and_says_so_everywhere(integrated, request,
     assert "(sampled, ±" in mb.get.recommendation(backed, key="evaluation")
 
 
+def test_the_paired_task_is_sampled(planted, monkeypatch):
+    monkeypatch.setattr(_sampling, "MOST_EXACT", 600)
+    monkeypatch.setattr(_sampling, "SUBSET_SIZE", 300)
+    cells = planted[0]["rna"]
+    mdata = md.MuData({"rna": cells, "atac": cells.copy()})
+    mdata.obsm["X_paired"] = cells.obsm["X_joint"]
+    mb.tl.evaluate(mdata, task="paired", label_key="cell_type", metrics=["cluster_nmi", "label_silhouette"])
+    table = mb.get.evaluation(mdata).set_index(["embedding", "metric"])
+    assert table["n_sampled"].between(300, 330).all()
+    assert table["value"]["X_paired", "cluster_nmi"] > 0.95 > 0.2 > table["value"]["random", "cluster_nmi"]
+
+
 def test_a_table_without_the_sampling_columns_still_opens(integrated):
     table = mb.get.evaluation(mb.tl.evaluate(integrated, metrics=["foscttm"], copy=True))
     pd.testing.assert_frame_equal(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import numpy as np
 import sklearn  # noqa: F401  # on macOS it lets a second OpenMP runtime load, and Faiss brings one
@@ -16,14 +17,14 @@ _BLOCK = 2048
 
 
 class InvertedFile:
-    """An index of float32 rows. Equal rows give equal answers, on any number of cores."""
+    """An index of float32 rows. Its answers are the same on any number of cores."""
 
     def __init__(self, reference: np.ndarray) -> None:
         n_clusters = int(2 * np.sqrt(len(reference)))
         self.cluster_size = len(reference) / n_clusters
         self._width = -(-reference.shape[1] // 8) * 8  # what Faiss's vector instructions need
         self._unit = np.float32(max(reference.max(), -reference.min(), 1e-30) / 1000)  # half floats have little range
-        self._index = faiss.index_factory(self._width, f"IVF{n_clusters},SQfp16")
+        self._index = cast("faiss.IndexIVF", faiss.index_factory(self._width, f"IVF{n_clusters},SQfp16"))
         self._index.cp.niter, self._index.cp.min_points_per_centroid = 4, 1
         training = np.random.default_rng(0).permutation(len(reference))[: _TRAINING_ROWS * n_clusters]
         with _one_thread():
@@ -33,9 +34,10 @@ class InvertedFile:
 
     def search(self, query: np.ndarray, k: int, n_visits: int) -> np.ndarray:
         """The `k` nearest rows in each query's `n_visits` nearest clusters, filled up with -1."""
-        most_rows = int(4 * n_visits * self.cluster_size)  # copies of one row make a cluster of any size
+        options = faiss.SearchParametersIVF()
+        options.nprobe = n_visits
+        options.max_codes = int(4 * n_visits * self.cluster_size)  # copies of one row make a cluster of any size
         with _one_thread():
-            options = faiss.SearchParametersIVF(nprobe=n_visits, max_codes=most_rows)
             return self._index.search(self._prepared(query), k, params=options)[1]
 
     def visiting_order(self, query: np.ndarray) -> np.ndarray:

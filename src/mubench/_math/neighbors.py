@@ -92,6 +92,7 @@ def nearest(
     result = Neighbors(np.zeros((n_queries, search.k), np.int32), np.zeros((n_queries, search.k), np.float32))
     if search.k == 0:
         return result
+    find: Callable[[np.ndarray], Neighbors]
     if exact or n_rows <= max(MOST_EXACT_ROWS, 100 * k) or n_queries <= MOST_EXACT_QUERIES:
         find, order, step = search.exact, np.arange(n_queries), _QUERY_TILE // (4 if k >= _WIDE else 1)
     else:

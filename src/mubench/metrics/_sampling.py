@@ -52,7 +52,7 @@ def mean_of(scores: Sequence[float], weights: Sequence[float] | None = None) -> 
     errors, sizes = np.array([sampling_of(score) for score in scores]).T
     shares = np.ones(len(scores)) if weights is None else np.array(weights, float)
     shares /= shares.sum()
-    return estimate(np.average(scores, weights=weights), np.linalg.norm(shares * errors), int(sizes.sum()))
+    return estimate(np.average(scores, weights=weights), float(np.linalg.norm(shares * errors)), int(sizes.sum()))
 
 
 class Sample(NamedTuple):

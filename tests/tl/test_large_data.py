@@ -168,7 +168,9 @@ def test_counts_are_recovered_block_by_block(cells, in_memory):
     assert_same_results(main_job(cells), in_memory)
 
 
-@pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN or infinity in 1 cells"), (-1, "mixes scales")])
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.nan, "NaN or infinity in 1 cells"), (-1, "mixes scales"), (0.7, "mixes scales")]
+)
 def test_a_bad_cell_that_the_first_look_misses_is_found_before_fitting(cells, value, message, monkeypatch):
     monkeypatch.delattr(mb.methods.unpaired.LinkedOT, "__call__")
     counts = cells["atac"].X = cells["atac"].X.astype(np.float32)
@@ -176,6 +178,36 @@ def test_a_bad_cell_that_the_first_look_misses_is_found_before_fitting(cells, va
     with pytest.raises(ValueError, match=message):
         main_job(cells)
     assert "X_joint" not in cells["rna"].obsm
+
+
+def test_raw_counts_among_log_values_are_not_taken_for_logarithms(cells):
+    counts = cells["rna"].X.toarray().astype(np.float32)
+    values = np.log1p(1e4 * counts / counts.sum(axis=1, keepdims=True))
+    values[100:103] = counts[100:103]
+    cells["rna"].X = csr_matrix(values)
+    for method in ("linked_ot", "cca"):
+        with pytest.raises(ValueError, match=f"mixes scales.*{cells['rna'].obs_names[100]}"):
+            mb.tl.unpaired_embed(cells, method)
+
+
+def test_indices_outside_the_matrix_are_refused(cells):
+    cells["atac"].X.indices += 1
+    with pytest.raises(ValueError, match="outside its 1500 columns"):
+        main_job(cells)
+
+
+def test_filtered_dask_arrays_and_copies_of_backed_slices_agree(cells, stored):
+    def filtered(form):
+        mdata = opened(form, cells, stored)
+        sides = {name: adata[np.arange(N_CELLS) % 5 > 0] for name, adata in mdata.mod.items()}
+        return md.MuData(sides, uns={"genes": cells.uns["genes"]})
+
+    lazy, backed = main_job(filtered("dask").copy()), filtered("h5ad")
+    assert hasattr(lazy["atac"].X, "compute")
+    with pytest.raises(ValueError, match="copy=True"):
+        main_job(backed)
+    loaded = mb.tl.unpaired_embed(backed, n_fitted=N_FITTED, copy=True)
+    np.testing.assert_allclose(loaded["atac"].obsm["X_joint"], lazy["atac"].obsm["X_joint"], atol=1e-4)
 
 
 def test_a_missing_annotation_is_noticed_before_any_pass(cells, monkeypatch):

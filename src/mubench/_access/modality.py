@@ -207,7 +207,7 @@ def _look_at(matrix: Any, decoder: Decoder) -> tuple[Any, csr_array]:
 def _counts_in_x(adata: AnnData, name: str, layer: str) -> AssayStream:
     """The counts of a modality that needs no `layer`, unlike another, since it was never normalised."""
     decoder = Decoder(name, adata.var_names, "counts", f"X of {name!r}", adata.obs_names)
-    if adata.X is None or classify(_look_at(adata.X, decoder)[1]) != "counts":
+    if (matrix := adata.X) is None or classify(_look_at(matrix, decoder)[1]) != "counts":
         raise ValueError(
             f"{name!r} has no layer {layer!r}, only {list(adata.layers)}, and no counts in `X`. "
             "Give `layer=` for each modality on its own."
@@ -218,8 +218,8 @@ def _counts_in_x(adata: AnnData, name: str, layer: str) -> AssayStream:
 
 def _candidates(adata: AnnData) -> Iterator[tuple[str, Any, np.ndarray | None]]:
     """Where counts may be, in the order of preference, with the features' columns if there are others too."""
-    if adata.X is not None:
-        yield "X", adata.X, None
+    if (matrix := adata.X) is not None:  # a view reads its part each time that it is asked
+        yield "X", matrix, None
     for layer in _COUNT_LAYERS:
         if layer in adata.layers:
             yield f"layers[{layer!r}]", adata.layers[layer], None

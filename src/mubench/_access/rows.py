@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from anndata.abc import CSCDataset, CSRDataset
 from anndata.io import sparse_dataset
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
 from mubench._math.blocks import row_blocks
 from mubench._math.workers import spread
@@ -32,7 +32,7 @@ def is_in_memory(matrix: Any) -> bool:
 
 def has_cheap_rows(matrix: Any) -> bool:
     """Whether some rows can be read without reading all."""
-    return getattr(matrix, "format", "csr") == "csr"
+    return len(matrix.chunks[0]) > 1 if is_dask(matrix) else getattr(matrix, "format", "csr") == "csr"
 
 
 def in_memory(matrix: Any) -> Any:
@@ -60,8 +60,19 @@ def map_rows(matrix: Any, blocks: list[slice], work: Callable[[Any, slice], Resu
     node = matrix.group if isinstance(matrix, CSRDataset) else matrix
     if is_in_memory(matrix) or (isinstance(node, h5py.HLObject) and node.file.mode != "r"):
         # A file that is open for writing is locked against other processes.
-        return spread(partial(_on_pair, work), ((matrix[rows], rows) for rows in blocks))
+        return spread(partial(_on_pair, work), ((_rows_of(matrix, rows), rows) for rows in blocks))
     return spread(_Reader(matrix, work), blocks)
+
+
+def _rows_of(matrix: Any, rows: slice) -> Any:
+    """SciPy's slices copy, and silently drop entries that lie outside the matrix."""
+    if not issparse(matrix):
+        return matrix[rows]
+    edges = matrix.indptr[rows.start : rows.stop + 1]
+    entries = slice(edges[0], edges[-1])
+    return csr_array(
+        (matrix.data[entries], matrix.indices[entries], edges - edges[0]), (len(edges) - 1, matrix.shape[1])
+    )
 
 
 def _on_pair(work: Callable[[Any, slice], Result], pair: tuple[Any, slice]) -> Result:

@@ -27,15 +27,17 @@ def writable(data: Data, copy: bool, key: str | None = None) -> Data:
     if key is not None and (not isinstance(key, str) or not key or "/" in key):
         raise ValueError(f"A result called {key!r} could not be saved. Pass `key_added=`, a name without '/'.")
     target: Any = data
+    sides = target.mod.values() if isinstance(target, MuData) else []
+    is_backed_slice = any(data.isbacked and data.is_view for data in (target, *sides))
     if not copy:
+        if is_backed_slice:
+            raise ValueError("A slice of a backed object cannot hold results. Pass `copy=True`, which loads it.")
         if isinstance(target, MuData) and target.is_view:
             _detach(target)
         return data
-    if matrices_on_disk(target):
-        return copy_leaving_on_disk(target)
-    if not target.isbacked:
-        return target.copy()
-    if not isinstance(target, MuData):  # a slice of a backed object
+    if not is_backed_slice:
+        return copy_leaving_on_disk(target) if matrices_on_disk(target) else target.copy()
+    if not isinstance(target, MuData):
         return target.to_memory(copy=True)
     loaded = MuData({name: adata.to_memory(copy=True) for name, adata in target.mod.items()})
     rows = target.obs_names.get_indexer(loaded.obs_names) if target.obs_names.is_unique else np.arange(target.n_obs)
@@ -117,8 +119,6 @@ def store_joint(mdata: MuData, key: str, coordinates: Mapping[str, np.ndarray]) 
 
 def _detach(view: MuData) -> None:
     """Make a view an object of its own now. mudata would at the first write, and reorder its rows while doing so."""
-    if view.isbacked:
-        raise ValueError("A slice of a backed MuData cannot hold results. Pass `copy=True`.")
     view.uns = dict(view.uns)  # it is the parent's until then
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from mubench._access.rows import blocks_of, is_in_memory, map_rows
-from mubench._access.values import Units, as_csr, check_fits, classify
+from mubench._access.values import Units, as_csr, check_fits, classify, off_scale
 from mubench._log import examples, progress
 from mubench._math.sampling import draw_from_each
 from mubench._math.stacking import stack_rows
@@ -58,18 +58,24 @@ class Decoder:
         if self.columns is not None:
             values = values[:, self.columns]
             values.sort_indices()
-        return values if self.units is None else self.units.counts(values)
+        if self.units is None:
+            return values
+        self._check_scale(values, rows, "linear" if self.units.log_base is None else "log")
+        return self.units.counts(values)
 
     def block(self, matrix: Any, rows: slice) -> Assay:
         """The same as an assay, which must be on the scale of the other blocks."""
         values = self.values(matrix, rows)
-        found = classify(values)
-        if (found == "signed" and self.scale != "signed") or (found, self.scale) == ("log", "counts"):
-            raise ValueError(
-                f"{self.place} mixes scales: unlike the rest, some of the cells {examples(self.cell_names[rows])} are "
-                f"{'scaled' if found == 'signed' else 'normalised'}. Pass `layer=` with raw counts for all cells."
-            )
+        if self.units is None:
+            self._check_scale(values, rows, self.scale)
         return Assay.of(self.name, values, self.features, self.scale)
+
+    def _check_scale(self, values: csr_array, rows: slice, scale: Scale) -> None:
+        if (odd := off_scale(values, scale)).any():
+            raise ValueError(
+                f"{self.place} mixes scales: some cells ({examples(self.cell_names[rows][odd])}) were normalised or "
+                "scaled, and others were not. Pass `layer=` with raw counts for all cells."
+            )
 
 
 @dataclass(frozen=True)

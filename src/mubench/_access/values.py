@@ -13,6 +13,7 @@ from mubench._math.sparse import reciprocal, row_sums, scale, with_data
 from mubench.methods._assay import Scale
 
 _LARGEST_LOG = 20  # log1p of any real expression value is smaller
+_TELLING_ENTRIES = 30  # fewer logarithms may all be whole by chance
 _BYTES_PER_ENTRY = 12  # an index, a value, and the value as it was read
 
 
@@ -26,6 +27,11 @@ def as_csr(matrix: Any, place: str, cell_names: pd.Index) -> csr_array:
         index_type = np.int32 if rows.nnz < 2**31 else np.int64
         indices, indptr = (index.astype(index_type, copy=False) for index in (rows.indices, rows.indptr))
         values = csr_array((rows.data.astype(np.float32, copy=False), indices, indptr), shape=rows.shape)
+    if values.nnz and values.indices.view(f"u{values.indices.itemsize}").max() >= values.shape[1]:  # kernels trust them
+        raise ValueError(
+            f"{place} has entries outside its {values.shape[1]} columns, as when a sparse matrix is exported with "
+            "indices that count from 1. Export it again."
+        )
     if not values.has_canonical_format or not values.data.all():
         values = values.copy()
         values.sum_duplicates()
@@ -48,6 +54,17 @@ def classify(values: csr_array) -> Scale:
     totals = totals[totals > 0]
     equal_totals = len(totals) > 1 and np.ptp(totals) < 0.01 * totals.mean()
     return "linear" if equal_totals or values.data.max() > _LARGEST_LOG else "log"
+
+
+def off_scale(values: csr_array, scale: Scale) -> np.ndarray:
+    """Which cells are plainly not on this scale."""
+    if scale == "signed" or (scale == "counts" and classify(values) == "counts"):
+        return np.zeros(values.shape[0], bool)
+    negative = row_sums(with_data(values, values.data < 0)) > 0
+    if scale == "linear":
+        return negative
+    fractional = row_sums(with_data(values, values.data != np.rint(values.data))) > 0
+    return negative | (fractional if scale == "counts" else ~fractional & (np.diff(values.indptr) >= _TELLING_ENTRIES))
 
 
 def check_fits(n_entries: float, place: str) -> None:

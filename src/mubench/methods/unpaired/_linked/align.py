@@ -20,8 +20,8 @@ class Alignment:
     ----------
     rna, atac
         Both modalities in the joint space.
-    rna_components, atac_components
-        The components, centred and whitened under the weights.
+    rna_components
+        The RNA's components, centred and whitened under the weights.
     gene_loadings
         Linked genes x RNA components.
     readings
@@ -35,7 +35,6 @@ class Alignment:
     rna: np.ndarray
     atac: np.ndarray
     rna_components: np.ndarray
-    atac_components: np.ndarray
     gene_loadings: np.ndarray
     readings: np.ndarray
     denoised: np.ndarray
@@ -57,7 +56,7 @@ def align(problem: Problem, weights: Weights) -> Alignment:
     variances, axes = np.maximum(variances[::-1], 1e-10 * variances[-1] + 1e-30), axes[:, ::-1]
     emphasis = (variances / variances[0]) ** _FLATTENING
     joint = rna @ axes * emphasis, position @ axes * (emphasis / np.sqrt(variances))
-    return Alignment(*joint, rna, atac, gene_loadings, readings, denoised, reliability)
+    return Alignment(*joint, rna, gene_loadings, readings, denoised, reliability)
 
 
 def _rewhiten(components: np.ndarray, weights: np.ndarray) -> np.ndarray:

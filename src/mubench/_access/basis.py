@@ -10,6 +10,7 @@ from mudata import MuData
 from mubench._access.genes import GENES
 from mubench._access.modality import feature_names, get_modality
 from mubench._access.store import read_record
+from mubench._access.stream import AssayStream
 from mubench._math.blocks import row_blocks
 from mubench.methods._assay import Assay
 
@@ -23,6 +24,15 @@ def basis_of(mdata: MuData, rna: str, atac: Assay | None = None) -> dict[str, An
     if atac is not None:
         hashes = _hashes(atac.features)
         basis |= {"peaks": str(hashes.sum()), "cells": np.unique(_cell_digests(atac, hashes))}
+    return basis
+
+
+def streamed_basis(mdata: MuData, rna: str, atac: AssayStream) -> dict[str, Any]:
+    """`basis_of` for a stream."""
+    basis = basis_of(mdata, rna, atac.glimpse)
+    if atac.glimpse.n_cells < atac.n_cells:
+        hashes = _hashes(atac.features)
+        basis["cells"] = np.unique(np.concatenate(list(atac.map(lambda block, _: _cell_digests(block, hashes)))))
     return basis
 
 

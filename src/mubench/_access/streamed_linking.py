@@ -4,11 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
-import numpy as np
 from mudata import MuData
 from scipy.sparse import csr_array
 
-from mubench._access.basis import _cell_digests, _hashes, basis_of
 from mubench._access.linking import read_linking_data
 from mubench._access.stream import AssayStream
 from mubench.methods._assay import Assay
@@ -21,15 +19,6 @@ def open_linking_data(mdata: MuData, rna: str, atac: AssayStream, **fragment_fil
     """`read_linking_data` for a stream. It is loaded only if a method asks for `atac` or `peak_signal()`."""
     checked = read_linking_data(mdata, rna, atac.glimpse, **fragment_files)
     return checked if checked.n_cells == atac.n_cells else _Streamed(checked, atac)
-
-
-def streamed_basis(mdata: MuData, rna: str, atac: AssayStream) -> dict[str, Any]:
-    """`basis_of` for a stream."""
-    basis = basis_of(mdata, rna, atac.glimpse)
-    if atac.glimpse.n_cells < atac.n_cells:
-        hashes = _hashes(atac.features)
-        basis["cells"] = np.unique(np.concatenate(list(atac.map(lambda block, _: _cell_digests(block, hashes)))))
-    return basis
 
 
 class _Streamed(LinkingData):

@@ -37,9 +37,9 @@ def map_blocks(work: Callable[[slice], Result], blocks: Sequence[slice]) -> list
     parallel loops, it is safe inside other threads and after a fork.
     """
     workers = min(n_threads(), len(blocks))
-    if workers <= 1 or getattr(_worker, "busy", False):
+    if workers <= 1 or is_worker():
         return [work(block) for block in blocks]
-    with serial_blas(), ThreadPoolExecutor(workers, initializer=_mark_busy) as pool:
+    with serial_blas(), ThreadPoolExecutor(workers, initializer=mark_worker) as pool:
         return list(pool.map(work, blocks))
 
 
@@ -61,8 +61,14 @@ def serial_blas() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
-def _mark_busy() -> None:
-    _worker.busy = True
+def is_worker() -> bool:
+    """Whether this thread is one of several that share the cores, and so should start no more."""
+    return getattr(_worker, "busy", False)
+
+
+def mark_worker(busy: bool = True) -> None:
+    """Set what `is_worker` says in this thread."""
+    _worker.busy = busy
 
 
 @cache

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from mubench._math.blocks import _worker, n_threads, serial_blas
+from mubench._math.blocks import is_worker, mark_worker, n_threads, serial_blas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,7 +29,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Generat
     """`spread` for work that must stay in this process. While the threads run, BLAS and `map_blocks` use one each."""
     rest = iter(items)
     first = list(islice(rest, 2))
-    is_serial = len(first) < 2 or n_threads() == 1 or getattr(_worker, "busy", False)
+    is_serial = len(first) < 2 or n_threads() == 1 or is_worker()
     items = chain(iter(first), rest)
     del first
     if is_serial:
@@ -41,7 +41,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Generat
 
 def active_client() -> Any:
     """The user's current Dask client. None if there is none, or if this thread is a worker itself."""
-    if (distributed := sys.modules.get("distributed")) is None or getattr(_worker, "busy", False):
+    if (distributed := sys.modules.get("distributed")) is None or is_worker():
         return None
     with suppress(ValueError):
         distributed.get_worker()
@@ -81,9 +81,9 @@ def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], width: int) ->
 
 
 def _on_one_core(work: Callable[[Item], Result], item: Item) -> Result:
-    _worker.busy = True
+    mark_worker()
     try:
         with serial_blas():
             return work(item)
     finally:
-        _worker.busy = False
+        mark_worker(False)

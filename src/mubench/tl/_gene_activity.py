@@ -6,12 +6,12 @@ import numpy as np
 from mudata import MuData
 
 from mubench._access.activity import ACTIVITY, store_activity
-from mubench._access.basis import basis_of
+from mubench._access.basis import basis_of, streamed_basis
 from mubench._access.fragments import FragmentFiles
 from mubench._access.modality import PerModality, open_assay
 from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, writable
-from mubench._access.streamed_linking import open_linking_data, streamed_basis
+from mubench._access.streamed_linking import open_linking_data
 from mubench._log import warn
 from mubench.methods._linking import Activity, run_linking
 from mubench.methods._registry import MethodLike, resolve

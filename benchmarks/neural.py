@@ -4,9 +4,10 @@
     python benchmarks/neural.py glue simba      some of them
     python benchmarks/neural.py --data cortex glue
     python benchmarks/neural.py --data cellmix  unioncom and mmd_ma, which need no shared features
-    python benchmarks/neural.py --data 20000    that many simulated cells, to see how time and memory grow
+    python benchmarks/neural.py scglue          scglue itself; see `sweep/outside.py`
 
-`--seeds 3` repeats each run in the same process, and `--epochs 2` cuts training short.
+`--seeds 3` repeats each run in the same process, and `--epochs 2` cuts training short. By default each of
+scglue's two phases lasts at least its patience, 72 epochs on PBMC, so fewer epochs bound its time from below.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from dataclasses import replace
 import mudata as md
 import numpy as np
 from harness import CORTEX, DATA, PBMC, in_new_process, load, report, seconds
+from sweep import peers
 
 import mubench as mb
 from mubench.methods._registry import resolve
@@ -25,8 +27,6 @@ METHODS = ["glue", "scjoint", "uniport", "scdart", "simba", "unioncom", "mmd_ma"
 
 
 def paired_data(name):
-    if name.isdigit():
-        return mb.datasets.simulate_multiome(int(name), n_genes=2000, n_peaks=10_000)
     if name == "cellmix":
         return md.read_h5mu(DATA / "rna_atac" / "snare_cellmix_topics.h5mu")
     return load({"pbmc": PBMC, "cortex": CORTEX}[name])
@@ -38,6 +38,15 @@ def scores(rna, atac, types):
 
     guesses = KNeighborsClassifier(15, metric="cosine").fit(rna, types).predict(atac)
     return {"foscttm": float(mb.metrics.foscttm(rna, atac, metric="cosine")), "accuracy": (guesses == types).mean()}
+
+
+def scglue(options):
+    mb.tl.feature_graph(mdata := paired_data(options.data))
+    run = peers.glue(mdata, options.epochs or 0)
+    found = scores(*np.split(run.result, 2), mdata["rna"].obs["cell_type"].to_numpy(str))
+    report(
+        f"scglue on {options.data}, {options.epochs or 'all'} epochs", **found, seconds=run.wall, cpu_seconds=run.cpu
+    )
 
 
 def measure(method, options, seed):
@@ -67,6 +76,9 @@ if __name__ == "__main__":
     parser.add_argument("--here", action="store_true", help="run in this process")
     options = parser.parse_args()
     for method in options.methods or (METHODS[-2:] if options.data == "cellmix" else METHODS):
+        if method == "scglue":
+            scglue(options)
+            continue
         if options.here:
             for seed in range(options.seeds):
                 measure(method, options, seed)

@@ -176,6 +176,6 @@ if __name__ == "__main__":
         wall, cpu = time.perf_counter(), time.process_time()
         result = work()
         times = time.perf_counter() - wall, time.process_time() - cpu
-        if min(times) > 20:  # what a first call adds no longer matters
+        if min(times) > 100:  # what a first call adds no longer matters
             break
     np.savez("result.npz", times=times, result=result)

@@ -16,7 +16,7 @@ for (call in 1:2) {
     sides <- lapply(sides, ScaleData, features = genes, verbose = FALSE)
     joint <- RunCCA(sides$rna, sides$atac, features = genes, num.cc = 30, compute.gene.loadings = FALSE, verbose = FALSE)
   })
-  if (times[["user.self"]] > 20) break  # what a first call adds no longer matters
+  if (times[["user.self"]] > 100) break  # what a first call adds no longer matters
 }
 
 cells <- unlist(lapply(counts, colnames))

@@ -1,10 +1,10 @@
 """How the package speaks to its user: one logger, warnings, progress bars and the wording of errors."""
 
+import contextlib
 import logging
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 logger = logging.getLogger("mubench")
 
-_PACKAGE_FOLDER = str(Path(__file__).parent)
+_OUR_FILES = str(Path(__file__).parent), contextlib.__file__  # the latter runs functions that we decorate
 
 
 class MubenchWarning(UserWarning):
@@ -24,12 +24,12 @@ def warn(message: str) -> None:
     """Warn about a doubtful result, pointing at the user's line."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+    while frame is not None and frame.f_code.co_filename.startswith(_OUR_FILES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, MubenchWarning, stacklevel=level)
 
 
-@contextmanager
+@contextlib.contextmanager
 def quiet_mudata() -> Iterator[None]:
     """Keep mudata 0.3 from announcing its new `update()` for each object that we build: users cannot act on that."""
     with warnings.catch_warnings():

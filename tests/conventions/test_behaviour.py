@@ -142,7 +142,7 @@ def test_each_check_of_a_step_can_fail(fault, tiny, tmp_path):
 
 
 def careless_reader(data):
-    data.X[0] += 1
+    data.X = data.X + 1
     return np.random.random()  # noqa: NPY002
 
 

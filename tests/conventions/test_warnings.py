@@ -6,7 +6,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import mubench as mb
-from mubench._log import MubenchWarning
+from mubench._log import MubenchWarning, quiet_mudata, warn
 
 
 def test_our_warnings_point_at_the_caller_and_fail_tests(paired):
@@ -15,6 +15,12 @@ def test_our_warnings_point_at_the_caller_and_fail_tests(paired):
     assert [each.filename for each in caught if each.category is MubenchWarning] == [__file__]
     with pytest.raises(MubenchWarning):
         mb.pp.rna_qc(paired)
+
+
+def test_a_decorator_does_not_take_the_callers_place():
+    with pytest.warns(MubenchWarning) as caught:
+        quiet_mudata()(warn)("doubtful")
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(

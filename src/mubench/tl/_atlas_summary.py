@@ -111,9 +111,9 @@ def atlas_summary(
     --------
     >>> import mubench as mb
     >>> rna = mb.datasets.simulate_multiome(300)["rna"]
-    >>> mb.tl.atlas_summary(rna, "cell_type", "batch", k=10)
-    >>> mb.get.atlas_table(rna, "atlas_summary")["scenario"].nunique()
-    3
+    >>> mb.tl.atlas_summary(rna, "cell_type", "batch", k=10, scenarios={"both": ["batch_1", "batch_2"]})
+    >>> mb.get.atlas_table(rna, "atlas_summary")["scenario"].unique().tolist()
+    ['both']
     """
     check_counts(2, k=k, min_cells=min_cells)
     check_counts(1, top=top)

@@ -55,8 +55,15 @@ def simulate_spatial(
         raise ValueError(f"The panel's {n_panel} genes cannot come from {n_genes}. Lower `n_panel=`.")
     generator = np.random.default_rng(rng)
     shares = [np.linspace(1, 1.5, n_types), np.linspace(3, 1, n_types)]
-    sizes = {"n_genes": n_genes, "n_peaks": 10, "n_types": n_types, "rna_depth": 3 * n_genes}
-    cells = simulate_multiome(2 * n_cells, proportions=shares, rng=generator, **sizes)["rna"]
+    cells = simulate_multiome(
+        2 * n_cells,
+        n_genes=n_genes,
+        n_peaks=10,
+        n_types=n_types,
+        rna_depth=3 * n_genes,
+        proportions=shares,
+        rng=generator,
+    )["rna"]
     section, reference = (
         AnnData(cells.X[rows], cells.obs.loc[rows, ["cell_type"]], cells.var[[]])
         for rows in (cells.obs["batch"].cat.codes.to_numpy() == batch for batch in range(2))

@@ -1,7 +1,9 @@
 """Sphinx settings."""
 
+import os
 import shutil
 import sys
+import warnings
 from pathlib import Path
 
 import mubench
@@ -10,6 +12,10 @@ DOCS = Path(__file__).parent
 sys.path.insert(0, str(DOCS / "_ext"))
 shutil.rmtree(DOCS / "tutorials", ignore_errors=True)
 shutil.copytree(DOCS.parent / "tutorials", DOCS / "tutorials")  # Sphinx reads nothing outside its folder
+
+# The plots' examples run in this process, and would bury the build's own messages.
+os.environ["TQDM_DISABLE"] = "1"
+warnings.filterwarnings("ignore", "From 0.4 .update", FutureWarning)
 
 project = "mubench"
 author = "the mubench developers"
@@ -43,6 +49,8 @@ nb_execution_timeout = 240
 nb_execution_raise_on_error = True
 nb_merge_streams = True
 plot_formats = [("png", 100)]
+plot_rcparams = {"savefig.bbox": "tight"}
+plot_apply_rcparams = True
 plot_include_source = True
 plot_html_show_formats = False
 plot_html_show_source_link = False

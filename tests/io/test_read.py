@@ -210,3 +210,10 @@ def test_every_real_feature_name_is_classed_rightly(data_dir, tmp_path):
         AnnData(adata.X, var=adata.var[[]]).write_h5ad(tmp_path / f"{name}.h5ad")
     mdata = mb.io.read(*tmp_path.iterdir())
     assert (mdata["rna"].n_vars, mdata["atac"].n_vars) == (36_601, 108_377)
+
+
+@pytest.mark.filterwarnings("ignore:Writing zarr v2")
+def test_what_was_read_from_h5mu_can_be_written_to_zarr(tmp_path):
+    mb.io.write_h5mu(mb.datasets.simulate_bulk(20, n_features=(10, 10, 10)), tmp_path / "cohort.h5mu")
+    mb.io.read(tmp_path / "cohort.h5mu").write_zarr(tmp_path / "cohort.zarr")
+    assert mb.io.read(tmp_path / "cohort.zarr").shape == (20, 30)

@@ -90,7 +90,7 @@ def _load(file: Path, backed: bool) -> MuData | AnnData:
     suffix = file.suffix.lower()
     reader = open_backed if backed and suffix in readers else readers.get(suffix, read_cellranger)
     try:
-        return reader(file)
+        data = reader(file)
     except (MemoryError, Warning):
         raise
     except Exception as error:  # the readers raise anything for a damaged file, a bare Exception included
@@ -98,6 +98,9 @@ def _load(file: Path, backed: bool) -> MuData | AnnData:
             f"Cannot read {file}: {str(error).rstrip('.')}. Check that it is complete and of the format that its "
             "name says."
         ) from error
+    if isinstance(data, MuData):
+        data._axis = int(data.axis)  # mudata 0.4 reads a NumPy integer from HDF5, and then cannot write that to Zarr
+    return data
 
 
 def _modalities(data: MuData | AnnData, file: Path, only: str | None) -> dict[str, AnnData]:

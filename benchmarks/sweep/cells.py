@@ -2,7 +2,7 @@
 
 import mubench as mb
 from sweep import peers
-from sweep.case import LARGE, WIDE, Call, Case, Input, case
+from sweep.case import EVERY_SIZE, LARGE, WIDE, Call, Case, Input, case
 from sweep.inputs import (
     LABEL,
     N_TYPES,
@@ -82,7 +82,7 @@ CASES = [
     case("tl.find_markers", atac, LABEL)
     .named("peaks")
     .wide()
-    .beside("SnapATAC2", peers.peak_markers, slow=(LARGE, WIDE)),
+    .beside("SnapATAC2", peers.peak_markers, slow=EVERY_SIZE),
     case("tl.specific_elements", paired, LABEL, n_elements=300).wide(),
     case("tl.assay_power", paired, LABEL, donor_key="batch").wide(),
     case("tl.scomm", linked, LABEL, importance=True),

@@ -1,11 +1,12 @@
 """Peers that live in another Python or in R. Each gets arrays through a folder, and times its job alone.
 
-    uv venv --python 3.13 peers && uv pip install --python peers snapatac2 scanorama
+    uv venv --python 3.13 peers && uv pip install --python peers snapatac2 scanorama 'scikit-learn<1.10'
     uv venv --python 3.11 glue && uv pip install --python glue scglue 'torch<2.16' 'pynndescent<0.7'
     export MUBENCH_PEER_PYTHON=$PWD/peers/bin/python MUBENCH_GLUE_PYTHON=$PWD/glue/bin/python
     export MUBENCH_RSCRIPT=$(which Rscript)  # with Seurat
 
-scglue brings muon with pysam, which muon's fragment functions need.
+scglue brings muon with pysam, which muon's fragment functions need. SnapATAC2's marker test needs the older
+scikit-learn.
 """
 
 import os

@@ -10,10 +10,12 @@ from textwrap import indent
 from typing import Any
 
 from docutils import nodes
+from numpy.typing import ArrayLike
 from registry_pages import OURS, needs, settings_class
 from sphinx.application import Sphinx
 from sphinx.util import logging
 from sphinx.util.docutils import SphinxDirective
+from sphinx.util.typing import stringify_annotation
 
 from mubench.methods._registry import MethodInfo, registered, steps
 
@@ -96,6 +98,13 @@ def _fields_as_parameters(_app: Sphinx, what: str, _name: str, _member: Any, _op
         lines[lines.index("Attributes")] = "Parameters"
 
 
+def _shorten_types(app: Sphinx, *_: Any) -> None:
+    """Put the name `ArrayLike` back in place of the long union of NumPy's private types that it stands for."""
+    union = stringify_annotation(ArrayLike, "smart")
+    for types in app.env.current_document.autodoc_annotations.values():
+        types.update({name: text.replace(union, "ArrayLike") for name, text in types.items()})
+
+
 def _draw_examples(app: Sphinx, _what: str, name: str, _member: Any, _options: Any, lines: list[str]) -> None:
     """Show the figure that each plot's example draws, if the notebooks are executed too."""
     if name.startswith("mubench.pl.") and "Examples" in lines and app.config.nb_execution_mode != "off":
@@ -135,4 +144,5 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("builder-inited", _write_pages, priority=100)
     for rewrite in (_fields_as_parameters, _draw_examples):
         app.connect("autodoc-process-docstring", rewrite, priority=100)  # before napoleon
+    app.connect("object-description-transform", _shorten_types, priority=100)  # before the types are written
     return {"parallel_read_safe": True}

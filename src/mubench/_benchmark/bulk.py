@@ -54,7 +54,7 @@ class BulkTruth:
 
 def chosen_methods(embeddings: Methods) -> list[Method]:
     """The checked methods, each once; by default all of ours. No score reads GAUDI's importances."""
-    ours = [info.name for info in registered(TASK) if info.implementation.__module__.startswith("mubench.")]
+    ours = [info.name for info in registered(TASK) if info.is_ours]
     methods = [resolve(method, TASK) for method in listed(embeddings, ours)]
     if not methods:
         raise ValueError("The grid is empty. Name at least one embedding, or leave the option out for the default.")

@@ -145,7 +145,7 @@ def _given(item: Any, results: dict[Job, Any], unpack: Callable[[Shared], Any], 
         return results[item]
     if isinstance(item, Shared):
         return unpack(item)
-    is_foreign = isinstance(item, Method) and not item.info.implementation.__module__.startswith("mubench.")
+    is_foreign = isinstance(item, Method) and not item.info.is_ours
     return _Travelling(item) if travels and is_foreign else item
 
 

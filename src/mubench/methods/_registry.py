@@ -46,6 +46,11 @@ class MethodInfo:
     citation: str
     implementation: Callable[..., Any]
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether it ships with mubench, so that any process can import it."""
+        return self.implementation.__module__.startswith("mubench.")
+
 
 @dataclass(frozen=True)
 class Method:

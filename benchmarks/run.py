@@ -13,7 +13,7 @@ Every call gets a fresh copy of its input, which is not timed.
 An area's cases share a new process, which has imported anndata and mudata. A *first* call pays for whatever imports,
 loading of cached kernels and JAX compilation the area's earlier cases have not paid for; with `--isolate`, for all of
 them. Only a command's first call compiles numba's kernels. The *second* is the next call, or the best of up to five
-quick ones. Above the small size our calls of over 3 s are made once, with everything loaded. Each peer follows our
+quick ones. Above the small size our calls of over 2 s are made once, with everything loaded. Each peer follows our
 call, in a process that all peers share, and is always called twice. Those of `sweep/outside.py`, which says how to
 install them, are too unless they take over 100 s. A ratio is the peer's second time over ours.
 """

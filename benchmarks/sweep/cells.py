@@ -78,11 +78,8 @@ CASES = [
     case("tl.regulatory_inference", trained),
     case("tl.harmonize_labels", labelled, LABEL),
     case("tl.recluster", labelled, LABEL, ["type_1", "type_2"]),
-    case("tl.find_markers", rna, LABEL).named("genes").wide().beside("scanpy", peers.gene_markers),
-    case("tl.find_markers", atac, LABEL)
-    .named("peaks")
-    .wide()
-    .beside("SnapATAC2", peers.peak_markers, slow=EVERY_SIZE),
+    case("tl.find_markers", rna, LABEL).named("genes").wide().beside("scanpy", peers.gene_markers, slow=(WIDE,)),
+    case("tl.find_markers", atac, LABEL).named("peaks").wide().beside("SnapATAC2", peers.peak_markers, slow=EVERY_SIZE),
     case("tl.specific_elements", paired, LABEL, n_elements=300).wide(),
     case("tl.assay_power", paired, LABEL, donor_key="batch").wide(),
     case("tl.scomm", linked, LABEL, importance=True),

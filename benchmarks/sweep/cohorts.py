@@ -16,7 +16,9 @@ CASES = [
     replace(case("tl.gaudi", cohort), method=("bulk", "gaudi"))
     .wide()
     .beside("umap-learn and XGBoost", peers.gaudi, cohort, True, slow=(WIDE,)),
-    case("tl.gaudi", cohort, importance=None).named("without importances").beside("umap-learn", peers.gaudi),
+    case("tl.gaudi", cohort, importance=None)
+    .named("without importances")
+    .beside("umap-learn", peers.gaudi, slow=(LARGE,)),
     case("tl.gaudi_strategies", cohort),
     *map(method, ("rgcca", "mcia", "intnmf", "jive", "tica")),
     method("mofa").beside("muon", peers.bulk_mofa, cohort, slow=(LARGE, WIDE)),

@@ -50,6 +50,7 @@ def network(step, name, settings, *arguments, **options):
 
 
 brief_glue, whole_glue = network("unpaired", "glue", "GLUE")
+brief_scmvp, whole_scmvp = network("paired", "scmvp", "ScMVP")
 SCVI_TOOLS = [
     network("batch", "scvi", "SCVI")[0],
     network("batch", "peakvi", "PeakVI", atac, "batch")[0],
@@ -59,9 +60,9 @@ SCVI_TOOLS = [
 CASES = [
     *(method("activity", name).wide() for name in ("signac", "liger", "maestro", "archr", "cicero")),
     *(method("graph", name).wide() for name in ("glue", "scdart", "coupled_nmf", "decay")),
-    method("unpaired", "linked_ot").wide(),
-    method("unpaired", "cca").wide().beside("Seurat", peers.cca, slow=(LARGE, WIDE)),
-    *(method("unpaired", name).wide() for name in ("bindsc", "inmf", "harmony", "multimap")),
+    method("unpaired", "linked_ot"),
+    method("unpaired", "cca").wide().beside("Seurat", peers.cca, slow=(WIDE,)),
+    *(method("unpaired", name).wide().slow(WIDE) for name in ("bindsc", "inmf", "harmony", "multimap")),
     method("unpaired", "coupled_nmf"),
     brief_glue.beside("scglue", peers.glue, linked, EPOCHS, slow=EVERY_SIZE),
     whole_glue.beside("scglue", peers.glue, slow=EVERY_SIZE),
@@ -75,11 +76,12 @@ CASES = [
     method("transfer", "scomm").slow(LARGE),
     method("transfer", "knn").beside("scikit-learn", peers.knn),
     method("transfer", "fused_gw").beside("moscot", peers.moscot, slow=(LARGE,)),
-    method("paired", "multi_spectral").wide().beside("SnapATAC2", peers.multi_spectral),
+    method("paired", "multi_spectral").wide().beside("SnapATAC2", peers.multi_spectral, slow=(LARGE, WIDE)),
     method("paired", "wnn").beside("muon", peers.wnn, slow=EVERY_SIZE),
     method("paired", "mofa").slow(LARGE),
-    *network("paired", "scmvp", "ScMVP"),
-    *(method("mosaic", name).wide() for name in ("linked_ot", "bridge")),
+    brief_scmvp.slow(LARGE),
+    whole_scmvp,
+    *(method("mosaic", name).wide().slow(WIDE) for name in ("linked_ot", "bridge")),
     *network("mosaic", "cobolt", "Cobolt"),
     method("batch", "harmony").wide().beside("scanpy and harmonypy", peers.harmony, wraps=True),
     method("batch", "mnc", reduced, "batch", use_rep="start").beside("SnapATAC2", peers.mnc),

@@ -16,7 +16,7 @@ from sweep.case import SMALL
 from sweep.outside import Absent, Timed
 
 OURS = "mubench"
-REPEAT_BELOW = 3  # seconds. Above the small size, where imports are paid already, our longer calls are not repeated
+REPEAT_BELOW = 2  # seconds. Above the small size, where imports are paid already, our longer calls are not repeated
 SHORTEST = 0.05  # seconds. A quicker call is repeated up to five times, and the best one counts
 
 

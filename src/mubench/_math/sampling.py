@@ -1,5 +1,6 @@
 """Draw cells in proportion to their types, and thin counts."""
 
+import numba
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -54,9 +55,25 @@ def representative_cells(
 def thinned(counts: csr_array, most: int, rng: np.random.Generator) -> csr_array:
     """Every row above `most` counts cut to that many, without replacement."""
     result, totals = counts.copy(), row_sums(counts)
-    for row in np.flatnonzero(totals > most):
+    shallow = totals < 20 * np.diff(counts.indptr)  # there, a cost per count is less than NumPy's per entry
+    _thin_by_count(result.indptr, result.data, np.flatnonzero((totals > most) & shallow), totals, most, rng)
+    for row in np.flatnonzero((totals > most) & ~shallow):
         entries = result.data[result.indptr[row] : result.indptr[row + 1]]
-        method = "count" if totals[row] < 20 * len(entries) else "marginals"  # a cost per count, or a higher per entry
-        entries[:] = rng.multivariate_hypergeometric(entries.astype(np.int64), most, method=method)
+        entries[:] = rng.multivariate_hypergeometric(entries.astype(np.int64), most)
     result.eliminate_zeros()
     return result
+
+
+@numba.njit(cache=True, nogil=True)
+def _thin_by_count(
+    indptr: np.ndarray, data: np.ndarray, rows: np.ndarray, totals: np.ndarray, most: int, rng: np.random.Generator
+) -> None:
+    """Knuth's selection sampling: a count is kept with the chance of those still wanted among those still to come."""
+    for row in rows:
+        wanted, left = most, totals[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            before = wanted
+            for _ in range(int(data[entry])):
+                wanted -= rng.random() * left < wanted
+                left -= 1
+            data[entry] = before - wanted

@@ -83,7 +83,7 @@ def read_matrix(adata: AnnData, name: str, *, layer: str | None = None) -> Assay
 def open_matrix(adata: AnnData, name: str, *, layer: str | None = None) -> AssayStream:
     """The same, for work in blocks or on a sample: a large matrix is left where it is."""
     if layer is not None and layer not in adata.layers:
-        raise ValueError(f"{name!r} has no layer {layer!r}; it has {list(adata.layers)}. Correct `layer=`.")
+        raise ValueError(f"{name!r} has no layer {layer!r}; it has {layer_names(adata)}. Correct `layer=`.")
     if 0 in adata.shape:
         raise ValueError(f"{name!r} is empty: {adata.n_obs} cells x {adata.n_vars} features. " + _EMPTY_HINT)
     features = feature_names(adata)
@@ -97,7 +97,7 @@ def open_matrix(adata: AnnData, name: str, *, layer: str | None = None) -> Assay
         if scale == "counts":
             break
     if best is None:
-        raise ValueError(f"{name!r} has no `X`. Pass `layer=`, one of {list(adata.layers)}.")
+        raise ValueError(f"{name!r} has no `X`. Pass `layer=`, one of {layer_names(adata)}.")
     matrix, decoder, seen = best
     if layer is None and source != "X":
         logger.info("X of %r holds no counts, so its %s is used", name, source)
@@ -106,6 +106,11 @@ def open_matrix(adata: AnnData, name: str, *, layer: str | None = None) -> Assay
         decoder, seen = replace(decoder, scale="counts", units=units), units.counts(seen)
     glimpse = Assay.of(name, seen, features, decoder.scale)
     return AssayStream.of(glimpse) if glimpse.n_cells == adata.n_obs else AssayStream(matrix, decoder, glimpse)
+
+
+def layer_names(adata: AnnData) -> list[str]:
+    """The layers, without the one called None that stands for `X` since anndata 0.13."""
+    return [name for name in adata.layers if name is not None]
 
 
 def feature_names(adata: AnnData) -> pd.Index:
@@ -209,7 +214,7 @@ def _counts_in_x(adata: AnnData, name: str, layer: str) -> AssayStream:
     decoder = Decoder(name, adata.var_names, "counts", f"X of {name!r}", adata.obs_names)
     if (matrix := adata.X) is None or classify(_look_at(matrix, decoder)[1]) != "counts":
         raise ValueError(
-            f"{name!r} has no layer {layer!r}, only {list(adata.layers)}, and no counts in `X`. "
+            f"{name!r} has no layer {layer!r}, only {layer_names(adata)}, and no counts in `X`. "
             "Give `layer=` for each modality on its own."
         )
     logger.info("%r has no layer %r, so the counts in its X are used", name, layer)

@@ -12,7 +12,7 @@ from anndata import AnnData
 from mudata import MuData
 from scipy.sparse import csr_array, issparse
 
-from mubench._access.modality import PerModality, get_modalities, name_for
+from mubench._access.modality import PerModality, get_modalities, layer_names, name_for
 from mubench._access.outdated import set_aside_results
 from mubench._access.values import as_csr, classify
 from mubench._log import examples, logger
@@ -99,7 +99,7 @@ def read_values(mdata: MuData, name: str, layer: PerModality) -> np.ndarray | cs
     adata, layer_name = mdata.mod[name], name_for(mdata, name, layer, "layer")
     matrix: Any = adata.X if layer_name is None else adata.layers.get(layer_name)
     if matrix is None or 0 in adata.shape:
-        raise ValueError(f"{name!r} has no values in {layer_name or 'X'!r}; its layers are {list(adata.layers)}.")
+        raise ValueError(f"{name!r} has no values in {layer_name or 'X'!r}; its layers are {layer_names(adata)}.")
     if issparse(matrix) and np.isnan(matrix.tocsr().data).any():
         matrix = matrix.toarray()
     if (

@@ -7,7 +7,7 @@ import numpy as np
 from mudata import MuData
 
 from mubench._access.labels import read_labels
-from mubench._access.modality import EMPTY_FLAG, PerModality
+from mubench._access.modality import EMPTY_FLAG, PerModality, get_modalities
 from mubench._access.outdated import set_aside
 from mubench._access.rollback import all_or_nothing
 from mubench._access.sample import draw_sample, fitted_sizes
@@ -98,6 +98,7 @@ def unpaired_embed(
     >>> len(mdata["atac"].obsm["X_joint"])
     500
     """
+    get_modalities(mdata, rna, atac)
     chosen, generator = resolve(method, "unpaired"), np.random.default_rng(rng)
     streams = open_unpaired(mdata, rna, atac, layer=layer, batch_key=batch_key, use_rep=use_rep)
     sizes, sign = fitted_sizes(mdata, chosen, streams, n_fitted), -1 if repressive else 1

@@ -14,7 +14,7 @@ from mubench._genome.gene_names import match_genes, name_genes
 from mubench._genome.genes import Annotation
 from mubench._genome.peaks import peak_table
 from mubench._genome.tables import genes_of_table
-from mubench._log import logger
+from mubench._log import examples, logger
 
 GENES = "genes"
 ANNOTATED = "annotate_genes"
@@ -38,6 +38,8 @@ def read_genes(mdata: MuData, rna: str) -> tuple[Annotation, dict[str, str], boo
 
 def read_peaks(adata: AnnData, features: pd.Index) -> pd.DataFrame:
     """The coordinates of these features of a modality."""
+    if ANNOTATED in adata.uns:  # its genes have coordinates too, and would pass for peaks
+        raise ValueError(f"The ATAC modality holds genes ({examples(features)}), not peaks. Are RNA and ATAC swapped?")
     return peak_table(adata.var.iloc[feature_names(adata).get_indexer(features)]).set_axis(features)
 
 

@@ -12,6 +12,7 @@ from mubench._log import examples, logger
 
 _FEWEST_NAMES = 50
 _LEAST_MATCHED_SHARE = 0.05  # human and mouse symbols agree for under 1% of genes
+_NO_GENES = "If those are peaks or cells, the modalities are swapped or the matrix is transposed."
 
 _NEAR = 200
 _SHIFTS = np.array([-20_000, -15_000, -10_000, -6_000, 6_000, 10_000, 15_000, 20_000])
@@ -32,8 +33,8 @@ def check_matched(rows: np.ndarray, names: pd.Index, genes: pd.DataFrame, strict
         raise ValueError(
             f"Only {n_matched} of the RNA's {len(names)} genes ({examples(names[rows < 0])}) are in the annotation "
             f"({examples(coding['symbol'].where(coding['symbol'] != '', coding['gene_id']))}). Is it of another "
-            "species? Use the annotation that the reads were counted with, or put gene ids in `var['gene_ids']`."
-            + (" If so few are right, pass `check_build=False`." if n_matched else "")
+            "species? Use the annotation that the reads were counted with, or put gene ids in `var['gene_ids']`. "
+            + ("If so few are right, pass `check_build=False`." if n_matched else _NO_GENES)
         )
 
 

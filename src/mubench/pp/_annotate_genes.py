@@ -21,6 +21,7 @@ from mubench._genome.build import check_matched, check_start_sites
 from mubench._genome.chromosomes import reconcile
 from mubench._genome.gene_names import match_genes, name_genes
 from mubench._genome.peaks import peak_table
+from mubench._genome.text import MissingFileError
 from mubench._log import examples, logger
 
 _BUILDS = ("hg38", "hg19", "mm10", "mm39")
@@ -91,6 +92,8 @@ def annotate_genes(
     label = "DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
     if isinstance(source, str) and source in _BUILDS:
         source = mubench.datasets.genes(source)
+    elif isinstance(source, str) and source.isalnum() and not Path(source).is_file():
+        raise MissingFileError(f"{source!r} is neither an annotation file nor one of the builds {list(_BUILDS)}.")
     annotation = read_annotation(source, zero_based=zero_based)
     rows = match_genes(annotation.genes, adata.var.set_axis(names))
     check_matched(rows, names, annotation.genes, strict=check_build)

@@ -15,7 +15,6 @@ from mubench._access.genes import GENES, PLACE
 from mubench._access.labels import Labels, encode_labels
 from mubench._access.linking import compute_linking, read_linking_data, stored_linking
 from mubench._access.modality import PerModality, get_modality, open_assay, open_matrix
-from mubench._access.store import store_obs
 from mubench._access.stream import AssayStream
 from mubench._genome.nearest import promoter_peaks
 from mubench._log import examples, logger
@@ -160,12 +159,3 @@ def promoter_links(data: Cells, assays: list[Labelled], rna: str) -> pd.DataFram
         peak, gene = promoter_peaks(located.peaks, genes := located.rna_genes())
         links.append(pd.DataFrame({"feature": located.peaks.index[peak], "gene": genes.index[gene]}, dtype=object))
     return pd.concat(links).drop_duplicates()
-
-
-def store_columns(data: Cells, columns: Mapping[Any, Mapping[str, Any]]) -> None:
-    """Write `obs` columns, given by modality and then by name, into a MuData or an AnnData."""
-    if isinstance(data, MuData):
-        store_obs(data, columns)
-    else:
-        (table,) = columns.values()
-        data.obs = data.obs.assign(**table)

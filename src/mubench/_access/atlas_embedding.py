@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from mudata import MuData
 
-from mubench._access.atlas import Cells, store_columns
+from mubench._access.atlas import Cells
 from mubench._access.cells import single_modality
 from mubench._access.modality import global_rows, placed_cells, read_coordinates
+from mubench._access.store_cells import store_columns
 
 
 class Pooled(NamedTuple):

@@ -13,7 +13,6 @@ from scipy.sparse import csr_array
 
 from mubench._access.columns import obs_columns
 from mubench._access.modality import (
-    EMPTY_FLAG,
     PerModality,
     batch_codes,
     get_modalities,
@@ -179,14 +178,6 @@ def named_pairs(mdata: MuData, rna: str, atac: str) -> np.ndarray:
     cell_names(mdata, (rna, atac))
     partners = mdata.mod[atac].obs_names.get_indexer(mdata.mod[rna].obs_names)
     return np.column_stack([np.flatnonzero(partners >= 0), partners[partners >= 0]])
-
-
-def empty_flags(name: str, placed: np.ndarray) -> dict[str, np.ndarray]:
-    """The `obs` column that marks the cells which were not placed, if there are any."""
-    if placed.all():
-        return {}
-    logger.warning("%d cells of %r have no counts; obs[%r] marks them", (~placed).sum(), name, EMPTY_FLAG)
-    return {EMPTY_FLAG: ~placed}
 
 
 def _are_peaks(names: pd.Index) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from mubench._access.atlas import Cells, column_of, open_values, store_columns
+from mubench._access.atlas import Cells, column_of, open_values
 from mubench._access.cells import single_modality
 from mubench._access.fragments import FragmentFiles, read_samples
 from mubench._access.genes import read_peaks
@@ -17,6 +17,7 @@ from mubench._access.linking import read_linking_data
 from mubench._access.modality import PerModality
 from mubench._access.rollback import all_or_nothing
 from mubench._access.store import record, writable
+from mubench._access.store_cells import store_columns
 from mubench._files import FilePath
 from mubench._genome.annotation import read_annotation
 from mubench._genome.build import check_start_sites

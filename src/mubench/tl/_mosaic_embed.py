@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from mudata import MuData
 
-from mubench._access.cells import empty_flags, named_pairs
+from mubench._access.cells import named_pairs
 from mubench._access.modality import PerModality
 from mubench._access.outdated import set_aside
 from mubench._access.rollback import all_or_nothing
-from mubench._access.store import Seed, record, store_obs, writable
-from mubench._access.store_cells import store_by_name
+from mubench._access.store import Seed, record, writable
+from mubench._access.store_cells import flag_unplaced, store_by_name
 from mubench._access.unpaired import add_linking, read_unpaired
 from mubench.methods._embedding import check_embeddable
 from mubench.methods._mosaic import MosaicData, run_mosaic, usable_pairs
@@ -92,7 +92,6 @@ def mosaic_embed(
     store_by_name(mdata, key_added, names[once], np.vstack([result.rna, result.atac])[once])
     for assay, cells in ((profiles.rna, result.rna), (profiles.atac, result.atac)):
         mdata.mod[assay.name].obsm[key_added] = cells
-        if flags := empty_flags(assay.name, np.diff(assay.values.indptr) > 0):
-            store_obs(mdata, {assay.name: flags})
+        flag_unplaced(mdata, assay.name, np.diff(assay.values.indptr) > 0)
     mdata.uns[key_added] = entry
     return mdata if copy else None

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from mudata import MuData
 
-from mubench._access.cells import empty_flags, modality_names, read_paired
+from mubench._access.cells import modality_names, read_paired
 from mubench._access.modality import PerModality
 from mubench._access.outdated import set_aside
 from mubench._access.rollback import all_or_nothing
-from mubench._access.store import Seed, record, store_obs, writable
-from mubench._access.store_cells import store_by_name, store_graph
+from mubench._access.store import Seed, record, writable
+from mubench._access.store_cells import flag_unplaced, store_by_name, store_graph
 from mubench.methods._cell_embedding import run_on_cells
 from mubench.methods._profiles import Kind
 from mubench.methods._registry import MethodLike, resolve
@@ -95,8 +95,7 @@ def paired_embed(
     for name in names:
         if isinstance(earlier, Mapping) and earlier.get("has_graph"):
             mdata.mod[name].obsm.pop(key_added, None)  # the copy that went with that graph
-        if flags := empty_flags(name, placed[cells.get_indexer(mdata.mod[name].obs_names)]):
-            store_obs(mdata, {name: flags})
+        flag_unplaced(mdata, name, placed[cells.get_indexer(mdata.mod[name].obs_names)])
     if result.graph is not None:
         store_graph(mdata, names, cells, result.graph, key_added, "" if key_added == "X_paired" else f"{key_added}_")
     mdata.uns[key_added] = entry

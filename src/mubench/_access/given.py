@@ -26,7 +26,7 @@ from mubench._access.truth import read_truth
 from mubench._access.unpaired import open_unpaired
 from mubench._benchmark import cells
 from mubench._benchmark.jobs import Arrays
-from mubench._benchmark.table import Choice, Trial, left_out
+from mubench._benchmark.table import RANDOM, UNINTEGRATED, Choice, Trial, left_out
 from mubench._benchmark.unpaired import plan
 from mubench._benchmark.unpaired.control import projected_control
 from mubench._log import logger
@@ -56,7 +56,7 @@ def keys_by_task(
             f"`task=` takes one of {list(_USUAL_KEYS)} here, or None for each embedding's own; got {task!r}."
         )
     keys = [_USUAL_KEYS[default]] if use_rep is None else [use_rep] if isinstance(use_rep, str) else list(use_rep)
-    if not keys or {"random", "unintegrated"} & set(keys):
+    if not keys or {RANDOM, UNINTEGRATED} & set(keys):
         raise ValueError(f"`use_rep=` takes keys of `obsm` other than the controls' names; got {keys}.")
     holder = single_modality(data, modality)[0] if isinstance(modality, str) else data
     by_task: dict[str, list[str]] = {}

@@ -21,10 +21,11 @@ from mubench._access.store_cells import store_by_name
 from mubench._access.truth import read_truth
 from mubench._access.unpaired import read_unpaired
 from mubench._benchmark import bulk, cells, mosaic
+from mubench._benchmark.choosing import Methods, listed
 from mubench._benchmark.execute import Runner
 from mubench._benchmark.table import NONE, Trial, applicable, chosen_metrics, left_out
 from mubench._benchmark.unpaired import plan
-from mubench._benchmark.unpaired.grid import Methods, Steps, build_grid, listed
+from mubench._benchmark.unpaired.grid import Steps, build_grid
 from mubench._benchmark.unpaired.problem import Problem, reference_clusters
 from mubench._benchmark.unpaired.scenarios import PAIRED_SHARE, Scenarios, scenario_levels
 from mubench.methods._bulk import check_cluster_count

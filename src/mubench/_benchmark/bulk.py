@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from mubench import metrics
+from mubench._benchmark.choosing import Methods, distinct_methods
 from mubench._benchmark.execute import Runner
 from mubench._benchmark.fingerprint import fingerprint
 from mubench._benchmark.jobs import OK, Arrays, Job, Shared
 from mubench._benchmark.table import RANDOM, Choice, Pipeline, Trial, applicable, compute_scores, jobs_of, tabulate
-from mubench._benchmark.unpaired.grid import Methods, listed
 from mubench._math.consensus import elbow, kmeans_consensus
 from mubench.methods._bulk import NOISE, BulkData, run_bulk
-from mubench.methods._registry import Method, registered, resolve
+from mubench.methods._registry import Method, registered
 from mubench.methods.bulk.gaudi import GAUDI
 from mubench.metrics._outcomes import BINS, SIGNIFICANT, all_groups_p, association_table, cox_table, links_of
 
@@ -55,10 +55,7 @@ class BulkTruth:
 def chosen_methods(embeddings: Methods) -> list[Method]:
     """The checked methods, each once; by default all of ours. No score reads GAUDI's importances."""
     ours = [info.name for info in registered(TASK) if info.is_ours]
-    methods = [resolve(method, TASK) for method in listed(embeddings, ours)]
-    if not methods:
-        raise ValueError("The grid is empty. Name at least one embedding, or leave the option out for the default.")
-    return list({Choice.of(method): method for method in methods}.values())
+    return distinct_methods(TASK, embeddings, ours)
 
 
 def run_trial(

@@ -7,14 +7,24 @@ import numpy as np
 import pandas as pd
 
 from mubench import metrics
+from mubench._benchmark.choosing import QUICK_EMBEDDINGS, Methods, distinct_methods
 from mubench._benchmark.execute import Runner
 from mubench._benchmark.fingerprint import fingerprint
 from mubench._benchmark.jobs import OK, Arrays, Job, Shared
-from mubench._benchmark.table import RANDOM, Choice, Pipeline, Trial, applicable, compute_scores, jobs_of, tabulate
-from mubench._benchmark.unpaired.grid import QUICK_EMBEDDINGS, Methods, listed
+from mubench._benchmark.table import (
+    RANDOM,
+    UNINTEGRATED,
+    Choice,
+    Pipeline,
+    Trial,
+    applicable,
+    compute_scores,
+    jobs_of,
+    tabulate,
+)
 from mubench._math.dense import unit_rows
 from mubench.methods._cell_embedding import CellData, run_on_cells
-from mubench.methods._registry import Method, resolve
+from mubench.methods._registry import Method
 from mubench.metrics import _scib
 from mubench.metrics._sampling import mean_over_subsets
 
@@ -24,7 +34,6 @@ METRICS = {
     "batch": _scib.METRICS,
 }
 
-_APART = "unintegrated"
 _N_DIMS = 30
 
 
@@ -71,10 +80,7 @@ class CellProblem:
 
 def chosen_methods(task: str, embeddings: Methods) -> list[Method]:
     """The checked methods, each once; by default those that need no training."""
-    methods = [resolve(method, task) for method in listed(embeddings, QUICK_EMBEDDINGS[task])]
-    if not methods:
-        raise ValueError("The grid is empty. Name at least one embedding, or leave the option out for the default.")
-    return list({Choice.of(method): method for method in methods}.values())
+    return distinct_methods(task, embeddings, QUICK_EMBEDDINGS[task])
 
 
 def run_trial(
@@ -151,7 +157,7 @@ def _pipelines(
     controls = {Choice(RANDOM): Job(RANDOM, random_embedding, (len(problem.types), seed), limited=False)}
     before = None
     if problem.data is not None:
-        before = controls[Choice(_APART)] = Job(_APART, unintegrated_embedding, (data, seed), limited=False)
+        before = controls[Choice(UNINTEGRATED)] = Job(UNINTEGRATED, unintegrated_embedding, (data, seed), limited=False)
     return [
         Pipeline(
             Choice(),

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mubench._benchmark.execute import Runner
-from mubench._benchmark.jobs import OK, Arrays, Shared
-from mubench._benchmark.table import Choice, Pipeline, Trial, jobs_of, join_labels, tabulate
+from mubench._benchmark.jobs import Arrays, Shared
+from mubench._benchmark.table import Choice, Pipeline, Trial, join_labels
 from mubench._benchmark.unpaired import plan as unpaired
 from mubench._benchmark.unpaired import scores, steps
 from mubench._benchmark.unpaired.grid import Entry
@@ -71,14 +71,7 @@ def run_trial(
         if keep:
             embeddings[join_labels([linking.label, choice.label])] = job
     plan.add_controls(unpaired.control_transfer(grid))
-    jobs, read = jobs_of(plan.pipelines)
-    outcomes = runner.run(jobs, [*read, *embeddings.values()])
-    kept = {
-        name: unpaired.unshuffled(outcomes[job].value, rows, problem.data)
-        for name, job in embeddings.items()
-        if outcomes[job].status == OK
-    }
-    return tabulate(plan.pipelines, outcomes, trial), kept
+    return plan.run(runner, trial, embeddings, rows, problem.data)
 
 
 def embed(method: Method, data: UnpairedData, linking: steps.Linking, pairs: np.ndarray, seed: int) -> Arrays:

@@ -22,6 +22,9 @@ NONE = "none"
 RANDOM = "random"
 """The name of the control that holds no information."""
 
+UNINTEGRATED = "unintegrated"
+"""The name of the control that keeps the structure, and aligns nothing."""
+
 STEPS = ("linking", "embedding", "transfer")
 
 

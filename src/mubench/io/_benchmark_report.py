@@ -1,24 +1,20 @@
 """A benchmark as one HTML file."""
 
-import base64
 from collections.abc import Mapping
-from importlib.resources import files
-from io import BytesIO
 from typing import Any
 
-import jinja2
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
 
-import mubench
 from mubench._benchmark.jobs import OK
 from mubench._benchmark.overview import entry_label, overview
 from mubench._benchmark.ranking import Unit, can_rank
 from mubench._benchmark.table import NONE
-from mubench._files import FilePath, atomic_path, check_destination
+from mubench._files import FilePath, check_destination
 from mubench.get._benchmark import Results, benchmark, recommendation
+from mubench.io._html import encoded_png, write_page
 from mubench.pl._benchmark_curves import benchmark_radar, benchmark_scenarios, benchmark_tradeoff
 from mubench.pl._style import SCORE_COLORMAP
 
@@ -54,19 +50,16 @@ def write_benchmark_report(
     table = benchmark(mdata, key=key)
     plain = table[table["scenario"] == NONE]
     sources: dict[str, Any] = mdata if isinstance(mdata, dict) else {"": mdata}
-    template = files("mubench.io").joinpath("_benchmark_report.html").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    page = environment.from_string(template).render(
+    write_page(
+        path,
+        "_benchmark_report.html",
         title=title,
-        version=mubench.__version__,
         recommendation=recommendation(table),
         rankings=[_ranking(plain, by) for by in _SECTIONS if can_rank(plain, by)],
         figures=_figures(table),
         problems=_problems(table),
         records={name: _record(it.uns[key]) for name, it in sources.items() if not isinstance(it, pd.DataFrame)},
     )
-    with atomic_path(path) as temporary:
-        temporary.write_text(page, encoding="utf-8")
 
 
 def _ranking(table: pd.DataFrame, by: Unit) -> dict[str, Any]:
@@ -102,13 +95,7 @@ def _figures(table: pd.DataFrame) -> dict[str, str]:
             plots["Quality against time"] = benchmark_tradeoff
         if table["scenario"].ne(NONE).any():
             plots["Under stress"] = benchmark_scenarios
-    images = {}
-    for caption, plot in plots.items():
-        figure, buffer = plot(table).figure, BytesIO()
-        figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight")
-        plt.close(figure)
-        images[caption] = base64.b64encode(buffer.getvalue()).decode()
-    return images
+    return {caption: encoded_png(plot(table).figure, bbox_inches="tight") for caption, plot in plots.items()}
 
 
 def _problems(table: pd.DataFrame) -> list[tuple[Any, ...]]:

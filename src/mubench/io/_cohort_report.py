@@ -1,22 +1,16 @@
 """A cohort's clusters, drivers and outcome as one HTML file."""
 
-import base64
 from collections.abc import Callable, Sequence
-from importlib.resources import files
-from io import BytesIO
 from typing import Any
 
-import jinja2
-import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 from mudata import MuData
 
-import mubench
 from mubench import pl
 from mubench._access.store import read_record
-from mubench._files import FilePath, atomic_path, check_destination
+from mubench._files import FilePath, check_destination
 from mubench.get._drivers import drivers
+from mubench.io._html import encoded_png, write_page
 
 _MOST_FACTORS, _MOST_ROWS = 4, 20
 
@@ -74,12 +68,11 @@ def write_cohort_report(
         "de": [_image(pl.volcano, mdata, f"{key}_de")] if analyses["de"] else [],
         "enrichment": [_image(pl.enrichment, mdata, name) for name in enriched],
     }
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["shown"] = _shown
-    template = files("mubench.io").joinpath("_cohort_report.html").read_text(encoding="utf-8")
-    page = environment.from_string(template).render(
+    write_page(
+        path,
+        "_cohort_report.html",
+        {"shown": _shown},
         title=title,
-        version=mubench.__version__,
         entry=entry,
         n_samples=int(clusters.notna().sum()),
         sizes=clusters.value_counts(sort=False).rename_axis("cluster").rename("samples").reset_index(),
@@ -88,15 +81,11 @@ def write_cohort_report(
         notes=notes,
         **analyses,
     )
-    with atomic_path(path) as temporary:
-        temporary.write_text(page, encoding="utf-8")
 
 
 def _image(plot: Callable[..., Any], *arguments: Any, **options: Any) -> dict[str, str]:
-    ax, buffer = plot(*arguments, **options), BytesIO()
-    ax.figure.savefig(buffer, format="png", dpi=130)
-    plt.close(ax.figure)
-    return {"data": base64.b64encode(buffer.getvalue()).decode(), "about": f"{plot.__name__}: {ax.get_title()}"}
+    ax = plot(*arguments, **options)
+    return {"data": encoded_png(ax.figure), "about": f"{plot.__name__}: {ax.get_title()}"}
 
 
 def _shown(value: Any) -> str:
@@ -104,12 +93,6 @@ def _shown(value: Any) -> str:
         return ", ".join(map(str, value))
     if not isinstance(value, float | np.floating):
         return str(value)
-    return (
-        "–"
-        if pd.isna(value)
-        else "not reached"
-        if np.isinf(value)
-        else f"{value:.0f}"
-        if abs(float(value)) >= 100
-        else f"{value:.3g}"
-    )
+    if not np.isfinite(value):
+        return "–" if np.isnan(value) else "not reached"
+    return f"{value:.0f}" if abs(float(value)) >= 100 else f"{value:.3g}"

@@ -14,9 +14,10 @@ from mubench._access.modality import PerModality
 from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, writable
 from mubench._access.studies import Grid, Reading, chosen_tasks, prepare_studies
+from mubench._benchmark.choosing import Methods
 from mubench._benchmark.execute import Runner
 from mubench._benchmark.table import report_failures, seeds_from
-from mubench._benchmark.unpaired.grid import Methods, Steps
+from mubench._benchmark.unpaired.grid import Steps
 from mubench._benchmark.unpaired.scenarios import Scenarios
 from mubench._files import FilePath
 from mubench.methods._profiles import Kind

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mubench._benchmark.choosing import QUICK_EMBEDDINGS, Methods, listed
 from mubench._benchmark.table import Choice
 from mubench.methods._embedding import default_linking, linking_steps
 from mubench.methods._registry import Method, MethodLike, resolve
@@ -11,15 +12,8 @@ from mubench.methods._registry import Method, MethodLike, resolve
 STORED = "stored"
 """The linking that is already in the user's object."""
 
-Methods = MethodLike | Sequence[MethodLike] | None
 Steps = tuple[MethodLike | None, MethodLike, MethodLike | None]
 
-QUICK_EMBEDDINGS = {
-    "unpaired": ("linked_ot", "cca", "inmf", "bindsc", "harmony", "multimap", "coupled_nmf"),
-    "mosaic": ("linked_ot", "bridge"),
-    "paired": ("multi_spectral", "wnn"),
-    "batch": ("harmony", "mnc", "scanorama"),
-}
 QUICK_TRANSFERS = ("ot", "knn")
 
 
@@ -140,13 +134,6 @@ def _links(linking: MethodLike, steps: Sequence[str], stored: Collection[str]) -
     if not (links := [Link(step) for step in steps if step in stored]):
         raise ValueError(f"No {' or '.join(steps)} is stored. Run `mb.tl.gene_activity`, or name a linking method.")
     return links
-
-
-def listed(methods: Any, default: Sequence[str]) -> list[Any]:
-    """One method or several as a list; for None, the default."""
-    if methods is None:
-        return list(default)
-    return [methods] if isinstance(methods, str) or callable(methods) else list(methods)
 
 
 def _identity(entry: Entry) -> tuple[Any, ...]:

@@ -9,7 +9,17 @@ import pandas as pd
 
 from mubench._benchmark.execute import Runner
 from mubench._benchmark.jobs import OK, Arrays, Job, Shared
-from mubench._benchmark.table import RANDOM, Choice, Pipeline, Trial, applicable, jobs_of, join_labels, tabulate
+from mubench._benchmark.table import (
+    RANDOM,
+    UNINTEGRATED,
+    Choice,
+    Pipeline,
+    Trial,
+    applicable,
+    jobs_of,
+    join_labels,
+    tabulate,
+)
 from mubench._benchmark.unpaired import scores, steps
 from mubench._benchmark.unpaired.grid import Entry, Link
 from mubench._benchmark.unpaired.problem import Problem, Truth, hide, private_generator
@@ -21,7 +31,6 @@ from mubench.methods._transferring import needs_assays
 TASK = "unpaired"
 METRICS = (*scores.EMBEDDING_METRICS, *scores.STRUCTURE_METRICS, *scores.TRANSFER_METRICS, *scores.ACTIVITY_METRICS)
 
-_APART = "unintegrated"
 
 Coordinates = tuple[np.ndarray, np.ndarray]
 
@@ -42,9 +51,11 @@ class Plan:
         sizes = truth.n_rna, len(truth.atac_types)
         self.controls = {RANDOM: self.job(RANDOM, steps.random_embedding, *sizes, seed, limited=False)}
         if isinstance(data, dict):
-            self.controls[_APART] = self.job(_APART, dict, self.data, limited=False)
+            self.controls[UNINTEGRATED] = self.job(UNINTEGRATED, dict, self.data, limited=False)
         elif data is not None:
-            self.controls[_APART] = self.job(_APART, steps.unintegrated_embedding, self.data, seed, limited=False)
+            self.controls[UNINTEGRATED] = self.job(
+                UNINTEGRATED, steps.unintegrated_embedding, self.data, seed, limited=False
+            )
 
     def job(self, name: str, function: Any, *inputs: Any, **options: bool) -> Job:
         """The one job that makes this call."""
@@ -59,7 +70,7 @@ class Plan:
     def embedded(self, choice: Choice, job: Job) -> Pipeline:
         """The pipeline of an embedding alone."""
         scoring = self.scoring(scores.EMBEDDING_METRICS, scores.score_embedding, job, self.truth, self.seed)
-        if job is not (before := self.controls.get(_APART)):
+        if job is not (before := self.controls.get(UNINTEGRATED)):
             scoring |= self.scoring(
                 scores.STRUCTURE_METRICS, scores.score_structure, job, before, self.truth, self.seed
             )
@@ -83,6 +94,19 @@ class Plan:
         for name, job in self.controls.items():
             self.add(replace(self.embedded(Choice(name), job), control=True), transfer)
 
+    def run(
+        self, runner: Runner, trial: Trial, embeddings: Mapping[str, Job], rows: Coordinates, data: UnpairedData
+    ) -> tuple[pd.DataFrame, dict[str, Coordinates]]:
+        """The table, and the `embeddings` that worked, moved from these `rows` of `data` to its own order."""
+        jobs, read = jobs_of(self.pipelines)
+        outcomes = runner.run(jobs, [*read, *embeddings.values()])
+        kept = {
+            name: _unshuffled(outcomes[job].value, rows, data)
+            for name, job in embeddings.items()
+            if outcomes[job].status == OK
+        }
+        return tabulate(self.pipelines, outcomes, trial), kept
+
 
 def run_trial(
     problem: Problem, grid: Sequence[Entry], trial: Trial, metrics: Sequence[str], runner: Runner, keep: bool
@@ -93,15 +117,7 @@ def run_trial(
     plan = Plan(hidden.truth, hidden.data, trial.seed, metrics)
     embeddings = _add_grid(plan, hidden, grid)
     plan.add_controls(control_transfer(grid))
-    embeddings = embeddings | plan.controls if keep else {}
-    jobs, read = jobs_of(plan.pipelines)
-    outcomes = runner.run(jobs, [*read, *embeddings.values()])
-    kept = {
-        name: unshuffled(outcomes[job].value, rows, problem.data)
-        for name, job in embeddings.items()
-        if outcomes[job].status == OK
-    }
-    return tabulate(plan.pipelines, outcomes, trial), kept
+    return plan.run(runner, trial, embeddings | plan.controls if keep else {}, rows, problem.data)
 
 
 def score_given(
@@ -176,7 +192,7 @@ def control_transfer(grid: Sequence[Entry]) -> Method | None:
     return plain[0] if plain else resolve("knn", "transfer") if transfers else None
 
 
-def unshuffled(embedding: Arrays, rows: Coordinates, data: UnpairedData) -> Coordinates:
+def _unshuffled(embedding: Arrays, rows: Coordinates, data: UnpairedData) -> Coordinates:
     """An embedding of these `rows` in the order of the data's cells; any others lie at the origin."""
     rna, atac = (np.zeros((assay.n_cells, embedding["rna"].shape[1]), np.float32) for assay in (data.rna, data.atac))
     rna[rows[0]], atac[rows[1]] = embedding["rna"], embedding["atac"]

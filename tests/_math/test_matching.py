@@ -5,7 +5,8 @@ from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 
-from mubench._math.matching import closest_within_hops, full_matching
+from mubench._math.hops import closest_within_hops
+from mubench._math.matching import full_matching
 
 
 @pytest.mark.parametrize(("n", "m", "most"), [(12, 12, 1), (10, 17, 2), (15, 15, 3), (20, 6, 10)])

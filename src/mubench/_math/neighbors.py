@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numba
 import numpy as np
@@ -108,6 +108,12 @@ def nearest(
     with progress(None, "Neighbours", total=len(blocks)) if n_queries > MOST_EXACT_ROWS else nullcontext() as bar:
         map_blocks(fill, blocks)
     return result
+
+
+def check_metric(metric: str) -> None:
+    """Refuse a metric that `nearest` does not know."""
+    if metric not in get_args(Metric):
+        raise ValueError(f"`metric=` must be one of {get_args(Metric)}, not {metric!r}.")
 
 
 def without_self(found: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -37,12 +37,18 @@ def as_codes(labels: ArrayLike, n_cells: int | None = None, name: str = "labels"
     return pd.factorize(values)[0]
 
 
+def some_labels(labels: ArrayLike, n_cells: int) -> np.ndarray:
+    """`as_codes`, for a score that needs some cell with a label."""
+    codes = as_codes(labels, n_cells)
+    if (codes < 0).all():
+        raise UndefinedMetricError("No cell has a label.")
+    return codes
+
+
 def labelled_points(x: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """The cells that have a label, and their codes."""
     points = as_points(x)
-    codes = as_codes(labels, len(points))
-    if (codes < 0).all():
-        raise UndefinedMetricError("No cell has a label.")
+    codes = some_labels(labels, len(points))
     return points[codes >= 0], codes[codes >= 0]
 
 

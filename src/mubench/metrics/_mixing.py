@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from mubench._math.neighbors import Metric, Neighbors
 from mubench.metrics import _sampling
-from mubench.metrics._checks import UndefinedMetricError, as_codes, as_points, as_sides, share_of
+from mubench.metrics._checks import UndefinedMetricError, as_codes, as_points, as_sides, share_of, some_labels
 from mubench.metrics._distances import first_neighbors, neighbor_blocks, search
 from mubench.metrics._sampling import Rng, Sample, estimate, may_sample, mean_of, sampling_of
 
@@ -32,9 +32,7 @@ def graph_connectivity(x: ArrayLike, labels: ArrayLike, *, k: int = 15, neighbor
     0.5
     """
     points = as_points(x)
-    codes = as_codes(labels, len(points))
-    if (codes < 0).all():
-        raise UndefinedMetricError("No cell has a label.")
+    codes = some_labels(labels, len(points))
     parts = _parts_within_types(np.ascontiguousarray(first_neighbors(points, k - 1, neighbors).indices), codes)
     largest, labelled = np.zeros(codes.max() + 1, np.int64), codes >= 0
     np.maximum.at(largest, codes[labelled], np.bincount(parts)[parts[labelled]])

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from mubench._math.blocks import map_blocks, n_threads, row_blocks
 from mubench._math.dense import unit_rows
-from mubench._math.neighbors import Metric, Neighbors
+from mubench._math.neighbors import Metric, Neighbors, check_metric
 from mubench.metrics._checks import UndefinedMetricError, as_sides, share_of
 from mubench.metrics._distances import ROUNDING, TILE, distance_factors, neighbor_blocks, row_totals, tile_turns
 from mubench.metrics._sampling import Rng, Sample, may_sample
@@ -147,8 +147,7 @@ def partner_ranks(
     x: ArrayLike, y: ArrayLike, metric: Metric = "cosine", *, exact: bool = False, rng: Rng = 0
 ) -> PartnerRanks:
     """Count in both directions from one pass over the distances, which are never held whole."""
-    if metric not in ("cosine", "euclidean"):
-        raise ValueError(f"`metric=` must be 'cosine' or 'euclidean', not {metric!r}.")
+    check_metric(metric)
     left, right = (side.astype(np.float64) for side in as_sides(x, y, paired=True))
     if metric == "cosine":
         left, right, rounding = -unit_rows(left), unit_rows(right), ROUNDING

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import get_args
 
 import numpy as np
 from mudata import MuData
@@ -16,7 +15,7 @@ from mubench._access.store import writable
 from mubench._access.stream import AssayStream
 from mubench._access.transferred import embedding_record
 from mubench._log import logger
-from mubench._math.neighbors import Metric
+from mubench._math.neighbors import Metric, check_metric
 from mubench.methods._assay import Assay
 from mubench.methods._imputation import donor_means
 
@@ -86,8 +85,7 @@ def impute(
     k = int(embedding_record(mdata, use_rep, "details").get("donors", _DEFAULT_DONORS)) if k is None else k
     if not isinstance(k, int | np.integer) or k < 1:
         raise ValueError(f"`k=` must be a whole number of at least 1, not {k!r}.")
-    if metric not in get_args(Metric):
-        raise ValueError(f"`metric=` must be one of {get_args(Metric)}, not {metric!r}.")
+    check_metric(metric)
     stream = open_assay(mdata, rna, layer=layer)
     chosen = _default_genes(stream) if genes is None else choose_genes(stream.features, genes, rna)
     mdata = writable(mdata, copy, key_added)

@@ -1,6 +1,6 @@
 """One UMAP of both modalities' cells."""
 
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from mudata import MuData
@@ -10,7 +10,7 @@ from mubench._access.rollback import all_or_nothing
 from mubench._access.store import Seed, record, store_joint, writable
 from mubench._math.landmarks import n_landmarks
 from mubench._math.layout import umap
-from mubench._math.neighbors import Metric
+from mubench._math.neighbors import Metric, check_metric
 
 
 @all_or_nothing
@@ -79,8 +79,7 @@ def joint_umap(
     >>> mdata.obsm["X_joint_umap"].shape
     (1000, 2)
     """
-    if metric not in get_args(Metric):
-        raise ValueError(f"`metric=` must be one of {get_args(Metric)}, not {metric!r}.")
+    check_metric(metric)
     for name, value, least in ("n_neighbors", n_neighbors, 2), ("n_components", n_components, 1):
         if value < least:
             raise ValueError(f"`{name}=` must be at least {least}, not {value}.")

@@ -1,7 +1,6 @@
 """Peak-gene links from unpaired cells."""
 
 from collections.abc import Sequence
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ from mubench._access.transfer_assays import is_repressive
 from mubench._access.unpaired import read_unpaired
 from mubench._genome.intervals import Intervals, on_minus_strand, start_sites
 from mubench._log import examples, logger
-from mubench._math.neighbors import Metric
+from mubench._math.neighbors import Metric, check_metric
 from mubench.methods._peak_links import FEWEST_BACKGROUND, FEWEST_GROUPS, Groups, find_links, metacells
 
 _MOST_METACELLS = 100
@@ -166,8 +165,7 @@ def _check_options(
         raise ValueError(f"`window=` must lie between 0 and 10,000,000 bases, not {window!r}.")
     if min_cells < 1:
         raise ValueError(f"`min_cells=` must be at least 1, not {min_cells!r}.")
-    if metric not in get_args(Metric):
-        raise ValueError(f"`metric=` must be one of {get_args(Metric)}, not {metric!r}.")
+    check_metric(metric)
 
 
 def _read_traits(var: pd.DataFrame, columns: list[str], name: str) -> np.ndarray:

@@ -10,8 +10,9 @@ from scipy.sparse.csgraph import connected_components
 from mubench._log import logger, progress
 from mubench._math.dense import vote
 from mubench._math.graph import neighbor_matrix
+from mubench._math.hops import closest_within_hops
 from mubench._math.layout import umap
-from mubench._math.matching import closest_within_hops, full_matching
+from mubench._math.matching import full_matching
 from mubench._math.neighbors import nearest
 from mubench.methods._registry import register
 from mubench.methods._settings import check_between, check_whole

@@ -1,14 +1,13 @@
 """Labels by joint clustering."""
 
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 
 from mubench._log import logger
 from mubench._math.cluster import leiden_of_cells
 from mubench._math.dense import group_sums, vote
-from mubench._math.neighbors import Metric, nearest
+from mubench._math.neighbors import Metric, check_metric, nearest
 from mubench.methods._registry import register
 from mubench.methods._settings import check_between, check_whole
 from mubench.methods._transferring import Transfer, TransferData
@@ -43,8 +42,7 @@ class Leiden:
     def __post_init__(self) -> None:
         check_whole(self, n_neighbors=2)
         check_between(self, resolution=(0, 1e6))
-        if self.metric not in get_args(Metric):
-            raise ValueError(f"`metric` must be one of {get_args(Metric)}, not {self.metric!r}.")
+        check_metric(self.metric)
 
     def clusters(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Each cell's cluster, numbered from the largest."""

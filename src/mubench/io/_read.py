@@ -1,6 +1,7 @@
 """Read data files into a MuData."""
 
 import re
+from os import PathLike
 from pathlib import Path
 
 import anndata
@@ -75,6 +76,11 @@ def read(*paths: FilePath, rna: FilePath | None = None, atac: FilePath | None = 
 
 
 def _locate(source: FilePath) -> Path:
+    if not isinstance(source, str | PathLike):
+        raise TypeError(
+            f"Expected paths, one by one, but got {type(source).__name__}. "
+            "Join objects that are already loaded with `MuData({'rna': rna, 'atac': atac})`."
+        )
     path = Path(source).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {source}.")

@@ -34,3 +34,15 @@ def test_swapped_modalities_are_named_when_annotating(cells):
 def test_annotated_genes_do_not_pass_for_peaks(cells):
     with pytest.raises(ValueError, match=r"holds genes \('GENE1'.*swapped"):
         mb.tl.unpaired_embed(cells, rna="atac", atac="rna")
+
+
+def test_loaded_objects_are_not_read(cells):
+    with pytest.raises(TypeError, match=r"got AnnData.*MuData\("):
+        mb.io.read(cells["rna"], cells["atac"])
+
+
+def test_a_mudata_does_not_replace_an_h5ad_file(cells, tmp_path):
+    cells["rna"].write_h5ad(path := tmp_path / "rna.h5ad")
+    with pytest.raises(ValueError, match="named as another format"):
+        mb.io.write_h5mu(cells, path)
+    assert mb.io.read(path)["rna"].shape == cells["rna"].shape

@@ -9,9 +9,10 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from mubench._access.cells import kind_of, single_column, single_modality
+from mubench._access.cells import single_column, single_modality
 from mubench._access.columns import obs_columns
 from mubench._access.genes import GENES, PLACE
+from mubench._access.kinds import kind_of
 from mubench._access.labels import Labels, encode_labels
 from mubench._access.linking import compute_linking, read_linking_data, stored_linking
 from mubench._access.modality import PerModality, get_modality, open_assay, open_matrix

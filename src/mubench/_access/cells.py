@@ -1,9 +1,7 @@
 """Gather what paired, mosaic and batch methods need. Here, equal names are the same cell."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +10,7 @@ from mudata import MuData
 from scipy.sparse import csr_array
 
 from mubench._access.columns import obs_columns
+from mubench._access.kinds import kind_of
 from mubench._access.modality import (
     PerModality,
     batch_codes,
@@ -22,31 +21,13 @@ from mubench._access.modality import (
     read_coordinates,
     read_matrix,
 )
-from mubench._genome.peaks import parse_peaks
-from mubench._log import examples, logger, warn
+from mubench._log import examples, warn
 from mubench._math.dense import group_sums
 from mubench.methods._assay import Assay
 from mubench.methods._cell_embedding import CellData
-from mubench.methods._profiles import KINDS, Kind, Profiles
+from mubench.methods._profiles import Kind, Profiles
 
-_KIND_BY_WORD: dict[str, Kind] = {
-    "atac|peak|bins?$|tiles?$|chromatin|h3k|histone": "atac",
-    "adt|prot(ein|$)|antibod|^cite$": "protein",
-}
 _FEWEST_COMPLETE = 0.5
-
-
-def kind_of(adata: AnnData, name: str, given: Any = None) -> Kind:
-    """What a modality measures: as given, or else by its name, its `var["feature_types"]` or its features' names."""
-    if given is not None:
-        if given not in KINDS:
-            raise ValueError(f"The kind of {name!r} must be one of {list(KINDS)}, not {given!r}.")
-        return given
-    words = [name, *(adata.var["feature_types"].astype(str).mode()[:1] if "feature_types" in adata.var else ())]
-    named = [kind for word in words for pattern, kind in _KIND_BY_WORD.items() if re.search(pattern, word.lower())]
-    kind = named[0] if named else "atac" if _are_peaks(adata.var_names[:100]) else "rna"
-    logger.info("%r is read as %s", name, kind)
-    return kind
 
 
 def single_modality(data: AnnData | MuData, modality: str | None) -> tuple[AnnData, str]:
@@ -178,14 +159,6 @@ def named_pairs(mdata: MuData, rna: str, atac: str) -> np.ndarray:
     cell_names(mdata, (rna, atac))
     partners = mdata.mod[atac].obs_names.get_indexer(mdata.mod[rna].obs_names)
     return np.column_stack([np.flatnonzero(partners >= 0), partners[partners >= 0]])
-
-
-def _are_peaks(names: pd.Index) -> bool:
-    try:
-        parse_peaks(names)
-    except ValueError:
-        return False
-    return True
 
 
 def _spread(assay: Assay, rows: np.ndarray, n_cells: int) -> Assay:

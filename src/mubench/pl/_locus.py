@@ -14,7 +14,8 @@ from mudata import MuData
 from mubench._access.gene_choice import choose_genes
 from mubench._access.linking import read_linking_data
 from mubench._access.modality import PerModality
-from mubench._access.peak_links import PEAK_LINKS, atac_label_column, read_links, read_types
+from mubench._access.peak_links import PEAK_LINKS, read_links
+from mubench._access.shared_types import atac_label_column, read_types
 from mubench._access.unpaired import read_unpaired
 from mubench._genome.intervals import Intervals, on_minus_strand, overlaps, start_sites
 from mubench.methods._peak_links import Groups, members, pseudobulk

@@ -10,8 +10,9 @@ from scipy.sparse import eye_array
 from mubench._access.gene_choice import choose_genes
 from mubench._access.linking import read_linking_data
 from mubench._access.modality import PerModality, placed_cells, read_joint
-from mubench._access.peak_links import PEAK_LINKS, atac_label_column, read_types
+from mubench._access.peak_links import PEAK_LINKS
 from mubench._access.rollback import all_or_nothing
+from mubench._access.shared_types import atac_label_column, read_types
 from mubench._access.store import Seed, record, writable
 from mubench._access.transfer_assays import is_repressive
 from mubench._access.unpaired import read_unpaired

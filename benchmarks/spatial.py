@@ -108,7 +108,7 @@ def held_out_genes(name, spatial, reference, splits=SPLITS):
 def labels(spatial, reference, key):
     """The verdict, and the agreement with the spatial cells' own labels beside that of the best plain vote."""
     mapped = mb.tl.map_spatial(spatial, reference, key, copy=True)
-    truth, entry = spatial.obs[key].to_numpy(str), mapped.uns["map_spatial"]
+    truth, entry = np.asarray(spatial.obs[key], str), mapped.uns["map_spatial"]
     scored = np.isin(truth, reference.obs[key].dropna().to_numpy(str))
     voters = reference[reference.obs[key].notna()]
     shared = spatial.var_names.intersection(reference.var_names)
@@ -120,6 +120,7 @@ def labels(spatial, reference, key):
         gene_z=entry["gene_z"],
         unknown=(mapped.obs[f"{key}_pred"] == "unknown").mean(),
         accuracy=(mapped.obs[f"{key}_pred"].to_numpy(str) == truth)[scored].mean(),
+        best_guess=(mapped.obs[f"{key}_best"].to_numpy(str) == truth)[scored].mean(),
         plain=max((vote.predict(query) == truth)[scored].mean() for vote in votes),
     )
 

@@ -81,7 +81,8 @@ def judge(scores: Mapping[str, float]) -> tuple[str, list[str]]:
     """The worst verdict of these scores, and a reason for each that falls short."""
     grades = {name: sum(value >= limit for limit in CHECKS[name].limits) for name, value in scores.items()}
     reasons = [
-        f"{CHECKS[name].title} is {scores[name]:z.2f}, under {CHECKS[name].limits[grade]}: {CHECKS[name].meaning}."
+        f"The score {CHECKS[name].title!r} is {scores[name]:z.2f}, under {CHECKS[name].limits[grade]}: "
+        f"{CHECKS[name].meaning}."
         for name, grade in grades.items()
         if grade < 2
     ]

@@ -88,7 +88,10 @@ def joint_embedding(
     if not keys or (ax is not None and len(keys) > 1):
         raise ValueError(f"`color=` names {len(keys)} columns. Name at least one, and just one with `ax=`.")
     if missing := [key for key in keys if key not in obs]:
-        raise ValueError(f"No modality has a column {examples(missing)}. Choose from {examples(obs, 20)}.")
+        raise ValueError(
+            f"No modality has a column {examples(missing)}. Choose from {examples(obs, 20)}. To draw a gene, run "
+            "`mb.tl.impute` and pass `mb.get.joint_adata(mdata, X='imputed')` to `sc.pl.embedding`."
+        )
 
     drawn = drawn_cells(len(obs), max_cells, [obs[key] for key in keys], np.random.default_rng(rng))
     area = float(np.clip(25_000 / len(drawn), 0.5, 16)) if size is None else size

@@ -3,15 +3,13 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from mubench._math.sparse import column_moments, reciprocal, scale
+from mubench._math.sparse import column_moments, log1p, reciprocal, scale
 from mubench._math.svd import as_operator, truncated_svd
 
 
 def log_normalise(matrix: csr_array, depth: np.ndarray, total: float) -> csr_array:
     """`log1p` of each cell's values, scaled from its `depth` to `total`."""
-    scaled = scale(matrix, rows=total * reciprocal(depth))
-    np.log1p(scaled.data, out=scaled.data)
-    return scaled
+    return log1p(scale(matrix, rows=total * reciprocal(depth)), overwrite=True)
 
 
 def standardise(

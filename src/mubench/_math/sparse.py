@@ -54,6 +54,12 @@ def scale(
     return with_data(matrix, out)
 
 
+def log1p(matrix: csr_array, *, overwrite: bool = False) -> csr_array:
+    """`log(1 + x)` to within 1e-7. Without AVX-512, NumPy's `log1p` is many times slower than its `log`."""
+    data = np.add(matrix.data, np.float32(1), out=matrix.data if overwrite else None)
+    return with_data(matrix, np.log(data, out=data))
+
+
 def row_sums(matrix: csr_array, power: int = 1) -> np.ndarray:
     """Each row's sum of values (`power=1`) or of squares (`power=2`), in float64."""
     return _row_sums(matrix.indptr, matrix.data, power == 2)
@@ -97,18 +103,20 @@ def _scale(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray
 ) -> None:
     for row in range(len(rows)):
-        for entry in range(indptr[row], indptr[row + 1]):
-            out[entry] = data[entry] * rows[row] * columns[indices[entry]]
+        factor = rows[row]
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):  # unsigned: no test for negatives
+            out[entry] = data[entry] * factor * columns[np.uint64(indices[entry])]
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _row_sums(indptr: np.ndarray, data: np.ndarray, squared: bool) -> np.ndarray:
     out = np.zeros(len(indptr) - 1)
     for row in range(len(out)):
-        total = 0.0
-        for value in data[indptr[row] : indptr[row + 1]]:
-            total += np.float64(value) * value if squared else value
-        out[row] = total
+        total, squares, values = 0.0, 0.0, data[indptr[row] : indptr[row + 1]]
+        for entry in range(len(values)):  # in this form the loop vectorises
+            total += np.float64(values[entry])
+            squares += np.float64(values[entry]) * np.float64(values[entry])
+        out[row] = squares if squared else total
     return out
 
 

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from mubench._math.dense import residuals
+from mubench._math.graph import neighbor_matrix
 from mubench._math.neighbors import nearest
+from mubench._math.sparse import matmul
 from mubench.methods._embedding import UnpairedData
 from mubench.methods.unpaired._batches import in_typical_batches, shifted
 from mubench.methods.unpaired._linked.align import Alignment, align
@@ -29,7 +31,9 @@ def spare_unusual_batches(
         for side, (assay, reduction) in enumerate(zip((data.rna, data.atac), problem.reductions, strict=True)):
             if assay.batches is not None and not typical[side].all():
                 partners = nearest(joint[side], joint[1 - side], k=_NEIGHBORS, metric="cosine").indices
-                kinds = sum(joint[1 - side][column] for column in partners.T)
+                kinds = matmul(
+                    neighbor_matrix(partners, np.ones(partners.shape), len(joint[1 - side])), joint[1 - side]
+                )
                 groups = np.where(typical[side], 0, assay.batches + 1)
                 scores = np.where(typical[side][:, None], reduction.harmonised, reduction.scores)
                 reduction = reduction._replace(harmonised=_levelled(scores, groups, kinds))

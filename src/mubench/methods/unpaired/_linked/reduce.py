@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from mubench._math.dense import residuals
 from mubench._math.harmony import harmonise
-from mubench._math.sparse import column_counts, column_moments, reciprocal, row_sums, scale, with_data
+from mubench._math.sparse import column_counts, column_moments, log1p, reciprocal, row_sums, scale
 from mubench._math.svd import as_operator, truncated_svd
 from mubench.methods._assay import Assay
 
@@ -17,7 +17,7 @@ _PRIOR_CELLS = 10  # keeps a feature seen in one or two cells from counting as s
 
 def weigh(assay: Assay, weights: np.ndarray | None = None) -> csr_array:
     """Log counts times each feature's weight, by default its `specificity`, in rows of length 1."""
-    logged = with_data(assay.values, np.log1p(assay.values.data)) if assay.scale == "counts" else assay.log_normalised()
+    logged = log1p(assay.values) if assay.scale == "counts" else assay.log_normalised()
     weighted = scale(logged, columns=specificity(assay) if weights is None else weights, overwrite=assay.scale != "log")
     return scale(weighted, rows=reciprocal(np.sqrt(row_sums(weighted, 2))), overwrite=True)
 

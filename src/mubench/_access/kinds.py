@@ -3,10 +3,9 @@
 import re
 from typing import Any
 
-import pandas as pd
 from anndata import AnnData
 
-from mubench._genome.peaks import parse_peaks
+from mubench._genome.peaks import are_peak_names
 from mubench._log import logger
 from mubench.methods._profiles import KINDS, Kind
 
@@ -24,14 +23,6 @@ def kind_of(adata: AnnData, name: str, given: Any = None) -> Kind:
         return given
     words = [name, *(adata.var["feature_types"].astype(str).mode()[:1] if "feature_types" in adata.var else ())]
     named = [kind for word in words for pattern, kind in _KIND_BY_WORD.items() if re.search(pattern, word.lower())]
-    kind = named[0] if named else "atac" if _are_peaks(adata.var_names[:100]) else "rna"
+    kind = named[0] if named else "atac" if are_peak_names(adata.var_names) else "rna"
     logger.info("%r is read as %s", name, kind)
     return kind
-
-
-def _are_peaks(names: pd.Index) -> bool:
-    try:
-        parse_peaks(names)
-    except ValueError:
-        return False
-    return True

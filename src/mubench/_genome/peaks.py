@@ -28,6 +28,15 @@ def parse_peaks(names: pd.Index) -> pd.DataFrame:
     return _checked(parts.field("chrom").dictionary_encode().to_pandas().array, start, end, names)
 
 
+def are_peak_names(names: pd.Index) -> bool:
+    """Whether the first of these names hold coordinates."""
+    try:
+        parse_peaks(names[:100])
+    except ValueError:
+        return False
+    return True
+
+
 def peak_table(var: pd.DataFrame) -> pd.DataFrame:
     """The coordinates of a modality's features: from their names, or else from the columns of `var`."""
     try:

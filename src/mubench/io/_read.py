@@ -14,7 +14,7 @@ from mubench._access.columns import obs_columns
 from mubench._access.on_disk import matrices_on_disk, rebuilt
 from mubench._access.rows import in_memory
 from mubench._files import FilePath
-from mubench._genome.peaks import parse_peaks
+from mubench._genome.peaks import are_peak_names
 from mubench._log import examples, logger, quiet_mudata
 from mubench.io._backed import open_backed
 from mubench.io._cellranger import FEATURE_TYPES, GENES, MATRIX_SUFFIXES, PEAKS, find_matrix, read_cellranger
@@ -121,7 +121,7 @@ def _modalities(data: MuData | AnnData, file: Path, only: str | None) -> dict[st
         found = {name: _features(data, np.flatnonzero(names == name)) for name in names.unique()}
     else:
         # Peaks under other names may have their coordinates in `var`, so there the user's word counts.
-        found = {"atac" if _has_peak_names(data) else only or "rna": data}
+        found = {"atac" if are_peak_names(data.var_names) else only or "rna": data}
     if only is None:
         return found
     if only not in found:
@@ -139,14 +139,6 @@ def _features(adata: AnnData, columns: np.ndarray) -> AnnData:
 
 def _modality_name(feature_type: object) -> str:
     return _MODALITIES.get(str(feature_type)) or re.sub(r"\W+", "_", str(feature_type).lower())
-
-
-def _has_peak_names(adata: AnnData) -> bool:
-    try:
-        parse_peaks(adata.var_names[:100])
-    except ValueError:
-        return False
-    return True
 
 
 def _with_shared_columns(mdata: MuData, name: str) -> AnnData:

@@ -46,13 +46,13 @@ def write_h5mu(mdata: MuData, path: FilePath, *, compression: str | None = None)
     if not isinstance(mdata, MuData):
         raise TypeError(f"Expected a MuData and then a path, got {type(mdata).__name__} first.")
     destination = check_destination(path)
+    if destination.exists() and any(Path(file).exists() and destination.samefile(file) for file in files_behind(mdata)):
+        raise ValueError(f"{path} holds this object's counts, which are still read from it. Write to another file.")
     if destination.suffix.lower() in (".h5ad", ".h5", ".zarr"):  # readers go by the name, and would refuse the file
         raise ValueError(
             f"{path} is named as another format. End the name in .h5mu; for one AnnData, write "
             "`mb.get.joint_adata(mdata)`."
         )
-    if destination.exists() and any(Path(file).exists() and destination.samefile(file) for file in files_behind(mdata)):
-        raise ValueError(f"{path} holds this object's counts, which are still read from it. Write to another file.")
     with atomic_path(path) as temporary, quiet_mudata():
         if mdata.isbacked or matrices_on_disk(mdata):
             write_backed(mdata, temporary, compression)

@@ -14,6 +14,7 @@ from mubench.methods.unpaired._linked.reduce import specificity, weigh
 
 _LEAST_SHARED = 0.5
 _RIDGE = 0.01
+_DEPTH_POWER = 0.4
 
 
 def on_shared_features(reference: Assay, query: Assay) -> tuple[Assay, np.ndarray]:
@@ -48,11 +49,13 @@ def place_query(
     axes = truncated_svd(as_operator(known, column_moments(known)[0]), 50, rng, oversampling=4)[2]
     centre = embedding.mean(axis=0)
     target = embedding - centre
-    loadings = np.hstack([axes, rmatmul(known, target)])
+    say = reference.depth**_DEPTH_POWER  # rows have length 1, but deep cells know more
+    votes = (target - say @ target / say.sum()) * (say / say.mean())[:, None]
+    loadings = np.hstack([axes, rmatmul(known, votes)])
 
     # A query cell has no vote in the loadings, so the regression must learn from cells without theirs.
     fitted_on = _features(known, loadings)
-    fitted_on[:, axes.shape[1] : -1] -= row_sums(known, 2)[:, None] * target
+    fitted_on[:, axes.shape[1] : -1] -= row_sums(known, 2)[:, None] * votes
     mean, deviation = fitted_on.mean(axis=0), fitted_on.std(axis=0) + 1e-12
     x = (fitted_on - mean) / deviation
     slopes = np.linalg.solve(x.T @ x + _RIDGE * len(x) * np.eye(x.shape[1]), x.T @ target)

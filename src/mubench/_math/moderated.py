@@ -19,11 +19,12 @@ class Moderated(NamedTuple):
 def moderated_t(first: np.ndarray, second: np.ndarray) -> Moderated:
     """Compare the columns of two arrays, with each pooled variance drawn towards that of all columns."""
     df = len(first) + len(second) - 2
-    variance = sum(len(x) * x.var(axis=0, dtype=np.float64) for x in (first, second)) / df
+    means = [x.mean(axis=0, dtype=np.float64) for x in (first, second)]
+    variance = sum(np.einsum("ij,ij->j", gaps, gaps) for gaps in (first - means[0], second - means[1])) / df
     prior_df, prior_variance = _prior(np.asarray(variance), df)
     weight = df / (prior_df + df)
     shrunk = (1 - weight) * prior_variance + weight * variance
-    difference = first.mean(axis=0, dtype=np.float64) - second.mean(axis=0, dtype=np.float64)
+    difference = means[0] - means[1]
     t = difference / np.sqrt(shrunk * (1 / len(first) + 1 / len(second)))
     total_df = min(df + prior_df, df * len(t))  # no more than all features have together
     return Moderated(difference, t, 2 * stdtr(total_df, -np.abs(t)), prior_df, prior_variance)

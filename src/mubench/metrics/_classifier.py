@@ -36,7 +36,7 @@ def class_auc(truth: ArrayLike, proba: ArrayLike, classes: Sequence[str], *, max
     >>> table["auc"].tolist()
     [0.75, 0.75]
     """
-    from sklearn.metrics import roc_auc_score
+    from sklearn.metrics import roc_curve
 
     scores, columns = as_points(proba, "proba"), [str(name) for name in classes]
     if scores.shape[1] != len(columns) or len(set(columns)) < len(columns):
@@ -53,9 +53,9 @@ def class_auc(truth: ArrayLike, proba: ArrayLike, classes: Sequence[str], *, max
         elif positive.all() or not positive.any():
             rows[name] = row | {"reason": f"{'Every' if positive.any() else 'No'} cell is of this class."}
         else:
-            score = scores[labelled, columns.index(name)]
-            whole, part = (roc_auc_score(positive, score, max_fpr=limit) for limit in (None, max_fpr))
-            raw = chance + (2 * part - 1) * (max_fpr - chance)
+            fpr, tpr, _ = roc_curve(positive, scores[labelled, columns.index(name)])
+            whole, raw = _area(fpr, tpr, 1), _area(fpr, tpr, max_fpr)
+            part = (1 + (raw - chance) / (max_fpr - chance)) / 2
             rows[name] = row | {"auc": whole, "partial_auc": raw, "partial_auc_standardized": part, "reason": ""}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("cell_type")
 
@@ -121,3 +121,10 @@ def _as_names(labels: ArrayLike, n_cells: int | None, argument: str) -> np.ndarr
     # Integer labels turn into floats as soon as one is missing.
     names = [str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values]
     return np.array([*names, _UNKNOWN])[codes]
+
+
+def _area(fpr: np.ndarray, tpr: np.ndarray, max_fpr: float) -> float:
+    """The area under a ROC curve up to a false positive rate."""
+    stop = np.searchsorted(fpr, max_fpr, "right")
+    last = np.interp(max_fpr, fpr[stop - 1 : stop + 1], tpr[stop - 1 : stop + 1])
+    return float(np.trapezoid(np.append(tpr[:stop], last), np.append(fpr[:stop], max_fpr)))

@@ -78,9 +78,9 @@ def differential_expression(
         )
     rows = adata.obs_names.get_indexer(labels.index)
     x = read_omic(mdata, omic, rows, layer=layer, normalise=normalise)[0]
-    features = most_variable(x[np.flatnonzero(first | second)], None, omic)
+    features = most_variable(x if reference is None else x[np.flatnonzero(first | second)], None, omic)
     mdata = writable(mdata, copy, key_added)
-    test = moderated_t(*(dense(x[np.flatnonzero(side)][:, features]) for side in (first, second)))
+    test = moderated_t(*(dense(x[np.flatnonzero(side)]).take(features, axis=1) for side in (first, second)))
     table = pd.DataFrame({"feature": np.asarray(adata.var_names[features], object), "difference": test.difference})
     table = table.assign(t=test.t, p_value=test.p_value, fdr=false_discovery_control(test.p_value))
     table = table.sort_values("t", key=np.abs, ascending=False, ignore_index=True)

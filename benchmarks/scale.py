@@ -4,7 +4,7 @@
 
 The files take 27 GB for a million cells, and are kept if a folder is given. Cells have 20,000 genes and 100,000 peaks,
 and are of 13 types. Two hold 0.1% of the cells each: one of a lineage of its own, and one that is a close relative of a
-type 40 times as common. `--n-fitted` sets the sample, and `--after` also times what follows on the embedding.
+type 45 times as common. `--n-fitted` sets the sample, and `--after` also times what follows on the embedding.
 """
 
 import argparse

@@ -26,6 +26,14 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
+def _keep_floating_point_warnings():
+    import numpy as np  # only now, as it reads the variables above
+
+    with np.errstate():  # lifelines' Kaplan-Meier fit turns them off for good
+        yield
+
+
+@pytest.fixture(autouse=True)
 def _close_figures():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):

@@ -6,7 +6,7 @@ import mubench as mb
 
 @pytest.mark.parametrize(("skew", "least"), [(0.9, 0.9), (1, 0.88)])
 def test_batches_that_differ_only_in_their_mixture_keep_their_types(pbmc, score, skew, least):
-    """Harmony alone takes these from 0.91 to 0.86 and 0.66."""
+    """Harmony alone takes the first from 0.91 to 0.86."""
     rng, types = np.random.default_rng(1), pbmc["rna"].obs["cell_type"].value_counts().index
     for adata, period in ((pbmc["rna"], 2), (pbmc["atac"], 1)):
         favoured = types.get_indexer(adata.obs["cell_type"]) // period % 2 == 0
